@@ -1,0 +1,1 @@
+"""Geometry, reading, registration, crops and intensities."""

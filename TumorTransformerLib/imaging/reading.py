@@ -1,0 +1,155 @@
+"""Image files to volumes, and back.
+
+NIfTI goes through nibabel, because ITK's reader turns NaN into zero, pads a truncated file and
+drops shear, all without a word. Every other format goes through SimpleITK.
+"""
+
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import nibabel
+import numpy as np
+import SimpleITK as sitk
+from numpy.lib.recfunctions import structured_to_unstructured
+
+from ..errors import InputError
+from ..files import atomic
+from .geometry import Grid, Volume, affine
+from .itk import grid_of, volume_view
+
+MOST_VOXELS = 1_000_000_000
+NOTABLE_SKEW_DEGREES = 0.005
+
+_RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
+_IJK_TO_KJI = [2, 1, 0, 3]
+_MILLIMETRES = {"meter": 1000.0, "micron": 0.001}
+_SCANNER_SPACE = 1
+_UNREADABLE = (
+    OSError,
+    EOFError,
+    RuntimeError,
+    ValueError,
+    KeyError,
+    zlib.error,
+    nibabel.filebasedimages.ImageFileError,
+    nibabel.spatialimages.HeaderDataError,
+)
+
+
+@dataclass(frozen=True)
+class ImageFile:
+    """A file's content as stored: colours or segmentation layers are a last axis of the voxels."""
+
+    volume: Volume
+    metadata: dict[str, str]
+
+
+def read_grid(path: Path) -> Grid:
+    """Read and check the header alone."""
+    with _explained(path):
+        return _nifti_grid(nibabel.load(path), path) if _is_nifti(path) else _itk_header(path)[1]
+
+
+def read_file(path: Path) -> ImageFile:
+    with _explained(path):
+        if _is_nifti(path):
+            nifti = nibabel.load(path, mmap=False)
+            grid = _nifti_grid(nifti, path)
+            voxels = np.asanyarray(nifti.dataobj).T.reshape(grid.shape)
+            return ImageFile(Volume(structured_to_unstructured(voxels) if voxels.dtype.names else voxels, grid), {})
+        image = _itk_header(path)[0].Execute()
+        view = volume_view(image)
+        metadata = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys() if key.startswith("Segment")}
+        return ImageFile(Volume(view.voxels.copy(), view.grid), metadata)
+
+
+def read_volume(path: Path) -> Volume:
+    """One scan, in canonical storage order."""
+    return as_scan(read_file(path).volume, str(path))
+
+
+def as_scan(volume: Volume, name: str) -> Volume:
+    voxels = volume.voxels
+    if voxels.ndim == 4:
+        if voxels.dtype != np.uint8 or voxels.shape[-1] not in (3, 4):
+            raise _several_volumes(name, voxels.shape[-1])
+        voxels = voxels[..., :3].mean(axis=-1, dtype=np.float32)
+    if np.iscomplexobj(voxels):
+        raise InputError(f"{name} holds complex numbers.", "Save its magnitude instead.")
+    return Volume(voxels, volume.grid).canonical()
+
+
+def write_nifti(path: Path, volume: Volume) -> None:
+    to_ras = _RAS_TO_LPS @ volume.grid.to_lps[:, _IJK_TO_KJI]
+    nifti = nibabel.Nifti1Image(volume.voxels.T, to_ras)
+    nifti.set_qform(to_ras, _SCANNER_SPACE)
+    nifti.set_sform(to_ras, _SCANNER_SPACE)
+    nifti.header.set_xyzt_units("mm")
+    with atomic(path) as scratch:
+        nibabel.save(nifti, scratch)
+
+
+def _is_nifti(path: Path) -> bool:
+    return path.name.lower().endswith((".nii", ".nii.gz"))
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    if not path.is_file():
+        found = "is a folder, not an image file" if path.is_dir() else "does not exist"
+        raise InputError(f"{path} {found}.", "Correct the path, or put the file back.")
+    try:
+        yield
+    except InputError:
+        raise
+    except _UNREADABLE as error:
+        cause = (str(error).strip() or type(error).__name__).splitlines()[-1].rstrip(".")
+        raise InputError(
+            f"{path} cannot be read as an image ({cause}).", "It may be damaged or cut short: export it again."
+        ) from error
+
+
+def _itk_header(path: Path) -> tuple[sitk.ImageFileReader, Grid]:
+    reader = sitk.ImageFileReader()
+    reader.SetFileName(str(path))
+    reader.ReadImageInformation()
+    return reader, _checked(grid_of(reader), reader.GetSize(), path)
+
+
+def _nifti_grid(nifti: nibabel.Nifti1Image, path: Path) -> Grid:
+    """Choose between the header's two geometries as ITK does, so that Slicer shows what we use."""
+    shape = tuple(reversed((*nifti.shape, 1, 1)[:3]))
+    sform, sform_code = nifti.header.get_sform(coded=True)
+    qform, qform_code = nifti.header.get_qform(coded=True)
+    if sform_code and (
+        sform_code == _SCANNER_SPACE or not qform_code or Grid(shape, sform).skew_degrees > NOTABLE_SKEW_DEGREES
+    ):
+        to_lps = _RAS_TO_LPS @ sform
+    elif qform_code:
+        to_lps = _RAS_TO_LPS @ qform
+    else:
+        to_lps = affine(np.diag((*nifti.header.get_zooms(), 1, 1)[:3]), 0)
+    to_lps[:3] *= _MILLIMETRES.get(nifti.header.get_xyzt_units()[0], 1.0)
+    return _checked(Grid(shape, to_lps[:, _IJK_TO_KJI]), nifti.shape, path)
+
+
+def _checked(grid: Grid, size: tuple[int, ...], path: Path) -> Grid:
+    if (count := int(np.prod(size[3:]))) > 1:
+        raise _several_volumes(str(path), count)
+    if not 0 < np.prod(grid.shape, dtype=float) <= MOST_VOXELS:
+        raise InputError(
+            f"{path} claims {' x '.join(map(str, size))} voxels; the limit is {MOST_VOXELS:,}.",
+            "Crop the image, or export it again if its header is damaged.",
+        )
+    if not np.isfinite(grid.to_lps).all() or grid.voxel_mm3 <= 1e-3 * grid.spacing_mm.prod():
+        raise InputError(f"The header of {path} gives no usable voxel size or direction.", "Export it again.")
+    return grid
+
+
+def _several_volumes(name: str, count: int) -> InputError:
+    return InputError(
+        f"{name} holds {count} volumes (phases, echoes or b-values).", "Save each as a file of its own."
+    )

@@ -1,0 +1,1 @@
+"""Rigid registration across contrasts, exact at the lesion."""

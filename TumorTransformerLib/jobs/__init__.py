@@ -1,0 +1,1 @@
+"""The typed functions behind each command."""

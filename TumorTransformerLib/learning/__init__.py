@@ -1,0 +1,1 @@
+"""Recipes, the trainer, saved models, prediction and maps."""

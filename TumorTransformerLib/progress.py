@@ -1,0 +1,72 @@
+"""How jobs tell their caller what they are doing."""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Each worker holds a case's whole volumes in memory.
+MOST_WORKERS = 8
+
+
+@dataclass(frozen=True)
+class Step:
+    """Where a stage of a job stands."""
+
+    stage: str
+    done: int
+    total: int
+    seconds_left: float | None
+    detail: str = ""
+
+
+Listener = Callable[[Step | str], None]
+"""Receives steps, and sentences meant for the user. An exception raised in it stops the job."""
+
+
+def silent(event: Step | str) -> None:
+    """The listener of a caller who wants no progress."""
+
+
+class Stage:
+    """Counts work, and estimates the time left from the work done since it began."""
+
+    def __init__(self, listener: Listener, name: str, total: int) -> None:
+        self._listener, self._name, self._total = listener, name, total
+        self._done = self._skipped = 0
+        self._start = time.monotonic()
+        listener(Step(name, 0, total, None))
+
+    def skip(self, count: int) -> None:
+        """Count work that an earlier run finished."""
+        self._done += count
+        self._skipped += count
+
+    def advance(self, detail: str = "") -> None:
+        self._done += 1
+        seconds_each = (time.monotonic() - self._start) / (self._done - self._skipped)
+        left = seconds_each * (self._total - self._done)
+        self._listener(Step(self._name, self._done, self._total, left, detail))
+
+
+def in_parallel(
+    work: Callable[[Item], Result], items: Sequence[Item], listener: Listener, name: str
+) -> list[Result]:
+    """Map in threads, in order. Decompression, resampling and FFTs all release the GIL."""
+    if not items:
+        return []
+    stage = Stage(listener, name, len(items))
+    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_WORKERS))
+    try:
+        results = []
+        for result in pool.map(work, items):
+            results.append(result)
+            stage.advance()
+        return results
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,1 @@
+"""Cohort intake, the study folder, prepared arrays and folds."""

@@ -1,0 +1,136 @@
+"""Who is scored by which model: stratified folds that never split a patient."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+
+from ..errors import InputError, Problem, listing
+from ..imaging.scaling import natural_order
+from .cases import id_key
+from .prepared import PreparedCase
+
+TEST = -1
+
+
+@dataclass(frozen=True)
+class Folds:
+    of_case: np.ndarray
+    """The fold that holds each case out, or TEST for cases that no model trains on."""
+    patients: np.ndarray
+    """The same number for cases of one patient, or that share an image."""
+    problems: list[Problem]
+
+    @property
+    def count(self) -> int:
+        return int(self.of_case.max()) + 1
+
+    @property
+    def scored(self) -> np.ndarray:
+        """The cases whose predictions are reported: the test split if there is one, else all."""
+        test = self.of_case == TEST
+        return np.flatnonzero(test if test.any() else ~test)
+
+    def training(self, fold: int) -> np.ndarray:
+        return np.flatnonzero((self.of_case != fold) & (self.of_case != TEST))
+
+
+def patient_groups(cases: Sequence[PreparedCase]) -> np.ndarray:
+    """Join cases by patient ID and by identical images. Numbered by case ID, so row order does not matter."""
+    groups = DisjointSet(range(len(cases)))
+    first: dict[str, int] = {}
+    for index, case in enumerate(cases):
+        for tie in [*case.findings.image_hashes, f"patient {id_key(case.patient) or case.id}"]:
+            groups.merge(first.setdefault(tie, index), index)
+    numbers = np.zeros(len(cases), int)
+    for number, members in enumerate(sorted(groups.subsets(), key=lambda members: min(cases[m].id for m in members))):
+        numbers[list(members)] = number
+    return numbers
+
+
+def make_folds(cases: Sequence[PreparedCase], patients: np.ndarray, count: int, seed: int) -> Folds:
+    """Use the table's `split` and `fold` columns where it has them, refusing any leak in them."""
+    members = defaultdict(list)
+    for case, patient in zip(cases, patients.tolist(), strict=True):
+        members[patient].append(case)
+    splits = {case.split for case in cases}
+    held_out = "test" if "test" in splits else "val" if {"train", "val"} <= splits else None
+    test = np.array([case.split == held_out for case in cases])
+    if held_out:
+        _refuse_leaks(members, "split", lambda case: held_out if case.split == held_out else "training")
+    pool = [case for case, is_test in zip(cases, test, strict=True) if not is_test]
+    of_case = np.full(len(cases), TEST)
+    if any(case.fold for case in pool):
+        _refuse_leaks(members, "fold", lambda case: "" if case.split == held_out else f"fold {id_key(case.fold)}")
+        of_case[~test] = _supplied(pool)
+    else:
+        of_case[~test] = _stratified([case.label for case in pool], patients[~test], count, seed)
+    folds = Folds(of_case, patients, [problem for group in members.values() for problem in _shared_images(group)])
+    _require_every_class(cases, folds)
+    return folds
+
+
+def _refuse_leaks(members: dict[int, list[PreparedCase]], column: str, side: Callable[[PreparedCase], str]) -> None:
+    leaks = [
+        " and ".join(f"{case.id} ({side(case)})" for case in group)
+        for group in members.values()
+        if len({side(case) for case in group}) > 1
+    ]
+    if leaks:
+        raise InputError(
+            f"The `{column}` column puts one patient, or one image, on two sides: {listing(leaks, 20)}.",
+            f"Scores would be too good. Move each such group to one side, or remove the `{column}` column.",
+        )
+
+
+def _supplied(cases: Sequence[PreparedCase]) -> list[int]:
+    if blank := [case.id for case in cases if not case.fold]:
+        raise InputError(f"The `fold` column is empty for {listing(blank)}.", "Fill it in, or remove the column.")
+    names = sorted({id_key(case.fold) for case in cases}, key=natural_order)
+    return [names.index(id_key(case.fold)) for case in cases]
+
+
+def _stratified(labels: Sequence[str], patients: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """Deal patients out, those with most lesions first, each to the fold that has least of their classes."""
+    numbers, group_of_case = np.unique(patients, return_inverse=True)
+    if len(numbers) < count:
+        raise InputError(
+            f"There are {len(numbers)} patients to train on, too few for {count} folds.", "Add cases, or lower --folds."
+        )
+    classes, class_of_case = np.unique(labels, return_inverse=True)
+    shares = np.zeros((len(numbers), len(classes)))
+    np.add.at(shares, (group_of_case, class_of_case), 1)
+    sizes = shares.sum(axis=1)
+    shares /= shares.sum(axis=0)
+    filled, cases_in = np.zeros((count, len(classes))), np.zeros(count)
+    fold_of_group = np.zeros(len(numbers), int)
+    for group in sorted(np.random.default_rng(seed).permutation(len(numbers)), key=lambda g: -shares[g].max()):
+        fold = np.lexsort((cases_in, (filled @ shares[group]).round(12)))[0]
+        fold_of_group[group] = fold
+        filled[fold] += shares[group]
+        cases_in[fold] += sizes[group]
+    return fold_of_group[group_of_case]
+
+
+def _require_every_class(cases: Sequence[PreparedCase], folds: Folds) -> None:
+    counts = Counter(case.label for case in cases)
+    for fold in range(max(folds.count, 1)):
+        if unseen := sorted(counts.keys() - {cases[index].label for index in folds.training(fold)}):
+            ids = listing(case.id for case in cases if case.label == unseen[0])
+            raise InputError(
+                f"One fold would have no patient of class '{unseen[0]}' ({ids}) to train on.",
+                "Check the label's spelling. A class needs two patients at the very least: add some, or merge classes.",
+            )
+
+
+def _shared_images(group: Sequence[PreparedCase]) -> list[Problem]:
+    """Name cases that only an identical image ties together."""
+    if len({id_key(case.patient) or case.id for case in group}) == 1:
+        return []
+    remedy = "They were kept in one fold. Remove any duplicate, or give them one `patient`."
+    return [
+        Problem(case.id, f"It shares an image with {listing(o.id for o in group if o is not case)}.", remedy, "review")
+        for case in group
+    ]

@@ -1,0 +1,152 @@
+"""From a user's files and table to a checked study."""
+
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ..errors import InputError, Problem, listing
+from ..imaging.intensities import looks_like_ct
+from ..imaging.masks import MaskFile
+from ..imaging.reading import NOTABLE_SKEW_DEGREES, read_grid, read_volume
+from ..imaging.scaling import natural_order, propose_rules, with_overrides
+from ..progress import Listener, in_parallel
+from .cases import KNOWN_COLUMNS, Case, text_key
+from .columns import holds_images, is_mask_name, read_cohort_table
+from .folders import read_folders
+from .marks import lesion_of
+from .store import Study, cases_from_rows
+from .tables import TABLE_ENDINGS
+
+MOST_SEQUENCES = 100
+
+
+@dataclass
+class _Checked:
+    cases: list[Case] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    on_mask_grid: list[str] = field(default_factory=list)
+
+
+def read_source(source: Path, labels: Path | None, label: str | None) -> tuple[list[Case], list[Problem]]:
+    if source.is_dir():
+        labels = labels or _table_inside(source, label)
+        cohort = read_folders(source, labels, label)
+        sequences, rows, lines, problems = cohort.sequences, cohort.rows, cohort.lines, cohort.problems
+    elif not source.exists():
+        raise InputError(f"{source} does not exist.", "Give a folder of cases, or a cohort table.")
+    elif labels:
+        raise InputError("A cohort table holds its own labels.", "Leave out --labels, and name the column with --label.")
+    else:
+        table = read_cohort_table(source, label)
+        paths = [column for column in table.columns if column not in KNOWN_COLUMNS and holds_images(table, column)]
+        if masks := [column for column in paths if is_mask_name(column)]:
+            raise InputError(
+                f"The column {masks[0]} of {source} looks like masks.",
+                "Call it `mask`, with a row per lesion; or rename it, if it is a sequence.",
+            )
+        if not paths:
+            raise InputError(
+                f"No column of {source} holds paths of scans.",
+                "Add a column per sequence, or give the folder of cases as SOURCE and this table as --labels.",
+            )
+        sequences, rows, lines, problems = paths, table.rows, table.lines, []
+    if len(sequences) > MOST_SEQUENCES:
+        raise InputError(
+            f"{source} has {len(sequences)} sequence names ({listing(sequences, 4)}); the limit is {MOST_SEQUENCES}.",
+            "Give a sequence the same file name in every case.",
+        )
+    cases, refused = cases_from_rows(rows, lines, sorted(sequences, key=natural_order), source.parent)
+    return cases, problems + refused
+
+
+def build_study(
+    folder: Path,
+    cases: list[Case],
+    problems: list[Problem],
+    reference: str | None,
+    scaling: Mapping[str, str],
+    listener: Listener,
+) -> Study:
+    """Check every header and mask, and settle the reference sequence and the intensity rules."""
+    present = Counter(name for case in cases for name in case.scans)
+    chosen = _named_sequence(reference, list(present)) if reference and cases else None
+    checks = in_parallel(lambda case: _check(case, chosen), cases, listener, "Checking cases")
+    usable, repeated = _with_unique_ids([case for check in checks for case in check.cases])
+    problems = problems + [problem for check in checks for problem in check.problems] + repeated
+    present = Counter(name for case in usable for name in case.scans)
+    drawn_on = Counter(name for check in checks for name in check.on_mask_grid)
+    names = sorted(present, key=natural_order)
+    chosen = chosen if chosen in present else max(names, key=lambda name: (drawn_on[name], present[name]), default="")
+    rules = with_overrides(propose_rules(names, [name for name in names if _is_ct(name, usable)]), scaling if names else {})
+    return Study(folder, chosen, rules, usable, problems)
+
+
+def _table_inside(source: Path, label: str | None) -> Path | None:
+    """`labels.csv` beside the case folders is the label table, unless another is given."""
+    tables = [path for path in source.iterdir() if path.stem.lower() == "labels" and path.suffix.lower() in TABLE_ENDINGS]
+    if len(tables) > 1 or (label and not tables):
+        raise InputError(f"It is not clear which table labels the cases in {source}.", "Name it with --labels.")
+    return tables[0] if tables else None
+
+
+def _named_sequence(name: str, sequences: list[str]) -> str:
+    for sequence in sequences:
+        if text_key(sequence) == text_key(name):
+            return sequence
+    raise InputError(f"There is no sequence {name}.", f"Choose the reference from {listing(sequences)}.")
+
+
+def _check(case: Case, reference: str | None) -> _Checked:
+    checked = _Checked()
+    try:
+        grids = {name: read_grid(path) for name, path in case.scans.items()}
+        mask = MaskFile.read(case.mask) if case.mask else None
+        lesions = _separated(case, mask)
+        anchors = [reference] if reference in grids else list(grids)
+        for lesion_case in lesions:
+            # Until the reference is settled, any sequence may be the one that holds the lesion.
+            for anchor in anchors[1:]:
+                with suppress(InputError):
+                    lesion_of(lesion_case, mask, grids, anchor)
+                    break
+            else:
+                lesion_of(lesion_case, mask, grids, anchors[0])
+    except InputError as error:
+        checked.problems.append(error.about(case.id))
+        return checked
+    checked.cases = lesions
+    checked.on_mask_grid = [name for name, grid in grids.items() if mask and mask.grid.matches(grid)]
+    for name, grid in grids.items():
+        if grid.skew_degrees > NOTABLE_SKEW_DEGREES:
+            problem = f"The axes of {name} are {grid.skew_degrees:.2g} degrees from perpendicular."
+            checked.problems.append(Problem(case.id, problem, "Its crops are resampled with anatomy in place.", "note"))
+    return checked
+
+
+def _separated(case: Case, mask: MaskFile | None) -> list[Case]:
+    """With no diagnosis to assign, each segment is a lesion of its own."""
+    if mask is None or case.label or case.segment or len(mask.segments) < 2:
+        return [case]
+    return [
+        replace(case, id=f"{case.id}_{segment.name}", segment=segment.name, patient=case.patient or case.id)
+        for segment in mask.segments
+    ]
+
+
+def _with_unique_ids(cases: list[Case]) -> tuple[list[Case], list[Problem]]:
+    counts = Counter(text_key(case.id) for case in cases)
+    clash = InputError("A segment of another case would get the same ID.", "Give each lesion a row of its own.")
+    return (
+        [case for case in cases if counts[text_key(case.id)] == 1],
+        [clash.about(case.id) for case in cases if counts[text_key(case.id)] > 1],
+    )
+
+
+def _is_ct(sequence: str, cases: list[Case]) -> bool:
+    for case in cases:
+        if sequence in case.scans:
+            with suppress(InputError):
+                return looks_like_ct(read_volume(case.scans[sequence]))
+    return False

@@ -1,0 +1,118 @@
+"""Prepared crops: arrays and a manifest, enough to train without the scans, and with no path or date."""
+
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
+
+from ..errors import InputError, Problem
+from ..files import digest, read_versioned_json, write_bytes, write_json
+from ..imaging.crop_geometry import CROP_SHAPE, CropSettings
+from ..imaging.geometry import Grid
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What preparing a case found. It depends on the case's files, not on its ID or label."""
+
+    crop_grid: dict[str, Any]
+    reference_grid: dict[str, Any]  # as stored in its file
+    volume_mm3: float | None  # unknown for a point
+    statistics: dict[str, list[float]]  # for each usable sequence
+    image_hashes: list[str]
+    alignments: list[dict[str, Any]]
+    remarks: list[dict[str, str]]
+
+
+@dataclass(frozen=True)
+class PreparedCase:
+    id: str
+    patient: str
+    label: str
+    split: str
+    fold: str
+    key: str
+    """Names the arrays' file: a hash of the scans, the lesion, the corrections and the settings."""
+    row_key: str
+    """A hash of the row's file names and mark, by which a case is known once its scans are gone."""
+    findings: Findings
+
+    @property
+    def crop_grid(self) -> Grid:
+        return Grid.from_json(self.findings.crop_grid)
+
+    @property
+    def problems(self) -> list[Problem]:
+        return [Problem(self.id, **remark) for remark in self.findings.remarks]  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True)
+class Prepared:
+    folder: Path
+    settings: CropSettings
+    scaling: dict[str, str]
+    cases: list[PreparedCase]
+    set_aside: list[str]
+    """Only the IDs: the reasons name source files, and stay in the study."""
+    problems: list[Problem] = field(default_factory=list)
+    """Everything in the study's problems.csv, where the study is at hand."""
+
+    @cached_property
+    def sequences(self) -> list[str]:
+        return list(self.scaling)
+
+    @classmethod
+    def open(cls, folder: Path) -> "Prepared":
+        manifest = read_versioned_json(folder / MANIFEST, FORMAT)
+        cases = [PreparedCase(**case | {"findings": Findings(**case["findings"])}) for case in manifest["cases"]]
+        reason = InputError("It could not be prepared.", "The study's problems.csv says why.")
+        problems = [*map(reason.about, manifest["set_aside"]), *(p for case in cases for p in case.problems)]
+        settings = CropSettings(**manifest["settings"])
+        return cls(folder, settings, manifest["scaling"], cases, manifest["set_aside"], problems)
+
+    def save(self) -> None:
+        manifest = {
+            "format": FORMAT,
+            "settings": asdict(self.settings),
+            "scaling": self.scaling,
+            "cases": [asdict(case) for case in self.cases],
+            "set_aside": self.set_aside,
+        }
+        write_json(self.folder / MANIFEST, manifest)
+
+    def present(self, case: PreparedCase) -> np.ndarray:
+        return np.array([name in case.findings.statistics for name in self.sequences])
+
+    def arrays(self, case: PreparedCase) -> np.ndarray:
+        """(sequence + 1, k, j, i) in half precision: the sequences, zero where missing, then the lesion."""
+        path = arrays_path(self.folder, case.key)
+        try:
+            stored = load(path.read_bytes())
+        except (OSError, SafetensorError) as error:
+            raise InputError(
+                f"The crops of case {case.id}, {path}, are missing or damaged.",
+                "Delete that file if it exists, and run `prepare` where the scans are.",
+            ) from error
+        absent = np.zeros(CROP_SHAPE, np.float16)
+        return np.stack([*(stored.get(f"image/{name}", absent) for name in self.sequences), stored["lesion"]])
+
+
+def prepared_folder(study: Path, settings: CropSettings, scaling: dict[str, str]) -> Path:
+    name = "paper" if settings.as_published else "default"
+    return study / "prepared" / f"{name}-{digest(asdict(settings), list(scaling.items()))[:8]}"
+
+
+def arrays_path(folder: Path, key: str) -> Path:
+    return folder / "crops" / f"{key}.safetensors"
+
+
+def write_arrays(folder: Path, key: str, images: dict[str, np.ndarray], lesion: np.ndarray) -> None:
+    arrays = {f"image/{name}": image for name, image in images.items()} | {"lesion": lesion}
+    write_bytes(arrays_path(folder, key), save({name: np.ascontiguousarray(a, np.float16) for name, a in arrays.items()}))

@@ -1,0 +1,114 @@
+"""The study folder. It needs only the packages that Slicer bundles."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from ..errors import InputError, Problem
+from ..files import PathLike, digest, file_name, read_versioned_json, write_bytes, write_json
+from ..imaging.scaling import with_overrides
+from .cases import KNOWN_COLUMNS, Case, text_key, usual_spellings
+from .tables import read_table, table_bytes, write_table
+
+FORMAT = 1
+DESCRIPTION, COHORT, PROBLEMS = "study.json", "cohort.csv", "problems.csv"
+
+
+@dataclass(frozen=True)
+class Study:
+    folder: Path
+    reference: str
+    scaling: dict[str, str]
+    """Every sequence, with the rule for its intensities."""
+    cases: list[Case]
+    problems: list[Problem]
+
+    @property
+    def sequences(self) -> list[str]:
+        return list(self.scaling)
+
+    @classmethod
+    def open(cls, folder: PathLike) -> "Study":
+        """Read the study as it stands, with any edits that the user made to cohort.csv."""
+        folder = Path(folder).absolute()
+        if not (folder / DESCRIPTION).is_file():
+            raise InputError(f"{folder} is not a study.", "Make one with `tumor-transformer import`.")
+        description = read_versioned_json(folder / DESCRIPTION, FORMAT)
+        scaling = with_overrides(description["scaling"], description["scaling"])
+        table = read_table(folder / COHORT, lambda row: "case" in row)
+        if lost := [column for column in ("case", *scaling) if column not in table.columns]:
+            raise InputError(f"{table.path} has lost its column {lost[0]}.", "Put it back, or import again.")
+        cases, problems = cases_from_rows(table.rows, table.lines, list(scaling), folder)
+        present = {text_key(row["case"]) for row in table.rows}
+        # A case that was set aside, and has since been put into the table by hand, is in again.
+        earlier = [Problem(**problem) for problem in description["problems"]]
+        earlier = [p for p in earlier if p.effect != "set aside" or text_key(p.case) not in present]
+        return cls(folder, description["reference"], scaling, cases, earlier + problems)
+
+    def save(self) -> Path | None:
+        """Returns where a hand-edited cohort table was kept, if this replaced one."""
+        rows = [case.to_row(self.folder) for case in self.cases]
+        used = [c for c in KNOWN_COLUMNS if c in ("case", "patient", "label") or any(row.get(c) for row in rows)]
+        others = dict.fromkeys(column for case in self.cases for column in case.others if column not in KNOWN_COLUMNS)
+        cohort = table_bytes([*used, *self.sequences, *others], rows)
+        kept = self._keep_edits(cohort)
+        description = {
+            "format": FORMAT,
+            "reference": self.reference,
+            "scaling": self.scaling,
+            "imported_cohort": digest(cohort.hex()),
+            "problems": [asdict(problem) for problem in self.problems],
+        }
+        write_json(self.folder / DESCRIPTION, description)
+        write_bytes(self.folder / COHORT, cohort)
+        write_problems(self.folder, self.problems)
+        return kept
+
+    def reference_of(self, case: Case) -> str:
+        """The study's reference sequence, or the case's first if it lacks that one."""
+        return self.reference if self.reference in case.scans else next(iter(case.scans))
+
+    def transform_path(self, case: Case, sequence: str) -> Path:
+        name = file_name(f"{sequence}_to_{self.reference_of(case)}.tfm")
+        return self.folder / "transforms" / file_name(case.id) / name
+
+    def _keep_edits(self, new_cohort: bytes) -> Path | None:
+        if not (self.folder / COHORT).is_file():
+            return None
+        old_cohort = (self.folder / COHORT).read_bytes()
+        imported = read_versioned_json(self.folder / DESCRIPTION, FORMAT)["imported_cohort"]
+        if old_cohort == new_cohort or (old := digest(old_cohort.hex())) == imported:
+            return None
+        write_bytes(kept := self.folder / f"cohort-edited-{old[:8]}.csv", old_cohort)
+        return kept
+
+
+def write_problems(folder: Path, problems: Iterable[Problem]) -> None:
+    write_table(folder / PROBLEMS, ("case", "problem", "remedy", "effect"), map(asdict, problems))
+
+
+def cases_from_rows(
+    rows: Sequence[Mapping[str, str]], lines: Sequence[int], sequences: Sequence[str], folder: Path
+) -> tuple[list[Case], list[Problem]]:
+    cases, problems = [], []
+    distinct = {tuple(row.items()): line for row, line in zip(rows, lines, strict=True)}
+    counts = Counter(text_key(dict(items)["case"]) for items in distinct)
+    for items, line in distinct.items():
+        row = dict(items)
+        try:
+            if not row["case"]:
+                raise InputError("The row has no case ID.", "Fill it in, or remove the row.")
+            if counts[text_key(row["case"])] > 1:
+                raise InputError(
+                    f"Line {line} is one of several different rows with this case ID.",
+                    "Give each lesion an ID of its own, and say whose it is in a `patient` column.",
+                )
+            case = Case.from_row(row, sequences, folder)
+            if not case.scans:
+                raise InputError("It has no scan.", "Add at least one sequence.")
+            cases.append(case)
+        except InputError as error:
+            problems.append(error.about(row["case"] or f"line {line}"))
+    spelling = usual_spellings(case.label for case in cases)
+    return [replace(case, label=spelling[case.label]) for case in cases], problems

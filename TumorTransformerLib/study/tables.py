@@ -1,0 +1,136 @@
+"""Tables as people save them, read as text; and tables written so that text stays text."""
+
+import csv
+import datetime
+import io
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from charset_normalizer import from_bytes
+
+from ..errors import InputError
+from ..files import write_bytes
+
+MOST_BYTES = 100_000_000
+WORKBOOK_ENDINGS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
+TABLE_ENDINGS = (".csv", ".tsv", ".txt", *WORKBOOK_ENDINGS)
+
+_HEADER_WITHIN_ROWS = 50
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_FORMULA = re.compile(r"'*[=+\-@]")
+
+Rows = list[list[str]]
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    columns: list[str]
+    rows: list[dict[str, str]]
+    lines: list[int]  # where each row stands in the file
+
+
+def column_key(name: str) -> str:
+    """`Patient ID`, `patient_id` and `PatientID` are one column."""
+    return re.sub(r"[\s_.\-]+", "", name.casefold())
+
+
+def read_table(path: Path, is_header: Callable[[list[str]], bool]) -> Table:
+    """The header is the first row that `is_header` accepts, or else the first of the widest."""
+    if not path.is_file():
+        raise InputError(f"The table {path} does not exist.", "Correct the path.")
+    if path.stat().st_size > MOST_BYTES:
+        raise InputError(f"{path} is larger than {MOST_BYTES // 10**6} MB.", "Keep only the cohort's rows.")
+    readings = _sheets(path) if path.suffix.lower() in WORKBOOK_ENDINGS else _splittings(path)
+    ranks = [
+        (width > 1 and is_header(row), min(width, 2) if is_header(row) else width, -number, -index)
+        for index, rows in enumerate(readings)
+        for number, row in enumerate(rows[:_HEADER_WITHIN_ROWS])
+        if (width := sum(map(bool, row)))
+    ]
+    if not ranks:
+        raise InputError(f"The table {path} is empty.", "Give it a header and a row per case.")
+    *_, number, index = max(ranks)
+    return _table(path, readings[-index], -number)
+
+
+def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
+    write_bytes(path, table_bytes(columns, rows))
+
+
+def table_bytes(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> bytes:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(_escaped, columns))
+    writer.writerows([_escaped(row.get(column, "")) for column in columns] for row in rows)
+    # Excel needs the byte order mark to read accents; plain readers are better off without it.
+    return text.getvalue().encode("utf-8" if text.getvalue().isascii() else "utf-8-sig")
+
+
+def parse_number(text: str) -> float | None:
+    """A decimal comma is a point: coordinates are too small for separators of thousands."""
+    text = text.replace(",", ".").replace("\N{MINUS SIGN}", "-")
+    return float(text) if _NUMBER.fullmatch(text) else None
+
+
+def _table(path: Path, rows: Rows, header_index: int) -> Table:
+    header = rows[header_index]
+    columns = [name for name in header if name]
+    keys = [name.casefold() for name in columns]
+    if repeated := next((name for name in columns if keys.count(name.casefold()) > 1), None):
+        raise InputError(f"{path} has two columns called {repeated}.", "Rename or remove one.")
+    records, lines = [], []
+    for line, row in enumerate(rows[header_index + 1 :], header_index + 2):
+        if any(row[len(header) :]):
+            raise InputError(
+                f"Line {line} of {path} has more cells than the header.",
+                "Put quotes around any text that holds the separator.",
+            )
+        record = dict.fromkeys(columns, "") | {name: cell for name, cell in zip(header, row, strict=False) if name}
+        if any(record.values()) and row != header:
+            records.append(record)
+            lines.append(line)
+    return Table(path, columns, records, lines)
+
+
+def _splittings(path: Path) -> list[Rows]:
+    match = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=1.0).best()
+    if match is None:
+        raise InputError(f"{path} is not a text table.", "Save it as CSV UTF-8, or as an Excel workbook.")
+    try:
+        return [
+            [
+                [_cell(cell) for cell in row]
+                for row in csv.reader(io.StringIO(str(match), newline=""), delimiter=mark, skipinitialspace=True)
+            ]
+            for mark in ",;\t|"
+        ]
+    except csv.Error as error:
+        raise InputError(f"{path} cannot be read ({error}).", "Look for a quote that is never closed.") from error
+
+
+def _sheets(path: Path) -> list[Rows]:
+    from python_calamine import CalamineError, CalamineWorkbook  # Slicer's panels read CSV without it
+
+    try:
+        workbook = CalamineWorkbook.from_path(path)
+        sheets = [workbook.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in workbook.sheet_names]
+    except CalamineError as error:
+        raise InputError(f"{path} cannot be read as a workbook ({error}).", "Save it again.") from error
+    return [[[_cell(value) for value in row] for row in sheet] for sheet in sheets]
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    text = (value.isoformat() if isinstance(value, datetime.date) else str(value)).strip(" \t\r\n\xa0\u200b\ufeff")
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
+
+def _escaped(value: object) -> str:
+    """An apostrophe keeps a spreadsheet from running text as a formula. `_cell` takes it off again."""
+    text = str(value)
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
