@@ -1,0 +1,53 @@
+"""From multi-sequence scans and a spreadsheet to a cross-validated lesion classifier. For research only.
+
+Names load on first use, so importing this package costs nothing and needs no torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .errors import InputError as InputError
+    from .errors import Problem as Problem
+    from .evaluation.metrics import Estimate as Estimate
+    from .evaluation.report import Run as Run
+    from .jobs.demonstration import Demo as Demo
+    from .jobs.demonstration import demo as demo
+    from .jobs.importing import import_study as import_study
+    from .jobs.predicting import Predictions as Predictions
+    from .jobs.predicting import predict as predict
+    from .jobs.preparing import prepare as prepare
+    from .jobs.preparing import review as review
+    from .jobs.registering import Registration as Registration
+    from .jobs.registering import register as register
+    from .jobs.training import train as train
+    from .progress import Step as Step
+    from .study.prepared import Prepared as Prepared
+    from .study.store import Study as Study
+
+_EXPORTS = {
+    "errors": ("InputError", "Problem"),
+    "evaluation.metrics": ("Estimate",),
+    "evaluation.report": ("Run",),
+    "jobs.demonstration": ("Demo", "demo"),
+    "jobs.importing": ("import_study",),
+    "jobs.predicting": ("Predictions", "predict"),
+    "jobs.preparing": ("prepare", "review"),
+    "jobs.registering": ("Registration", "register"),
+    "jobs.training": ("train",),
+    "progress": ("Step",),
+    "study.prepared": ("Prepared",),
+    "study.store": ("Study",),
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+
+if not TYPE_CHECKING:
+    __all__ = sorted(_HOMES)
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+
+    def __dir__() -> list[str]:
+        return __all__

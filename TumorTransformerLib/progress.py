@@ -54,9 +54,7 @@ class Stage:
         self._listener(Step(self._name, self._done, self._total, left, detail))
 
 
-def in_parallel(
-    work: Callable[[Item], Result], items: Sequence[Item], listener: Listener, name: str
-) -> list[Result]:
+def in_parallel(work: Callable[[Item], Result], items: Sequence[Item], listener: Listener, name: str) -> list[Result]:
     """Map in threads, in order. Decompression, resampling and FFTs all release the GIL."""
     if not items:
         return []

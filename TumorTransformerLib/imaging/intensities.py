@@ -7,7 +7,7 @@ import numpy as np
 from .geometry import Volume
 from .scaling import ADC, CT, fixed_unit
 
-PERCENTILES = (5, 25, 50, 75, 95)
+PERCENTILES = (1, 5, 25, 50, 75, 95, 99)
 STATISTICS = (*(f"percentile {rank}" for rank in PERCENTILES), "spread")
 
 _LEAST_TISSUE_VOXELS = 30

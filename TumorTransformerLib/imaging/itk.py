@@ -41,10 +41,13 @@ def to_image(volume: Volume) -> sitk.Image:
     return image
 
 
-def to_rigid_transform(matrix: np.ndarray) -> sitk.Euler3DTransform:
-    transform = sitk.Euler3DTransform()
-    left, _, right = np.linalg.svd(matrix[:3, :3])
-    transform.SetMatrix((left @ right).ravel().tolist())
+def to_transform(matrix: np.ndarray) -> sitk.Transform:
+    """An Euler transform if the matrix is rigid, else an affine one."""
+    linear = matrix[:3, :3]
+    left, _, right = np.linalg.svd(linear)
+    rigid = np.allclose(linear, left @ right, atol=1e-6) and np.linalg.det(linear) > 0
+    transform = sitk.Euler3DTransform() if rigid else sitk.AffineTransform(3)
+    transform.SetMatrix((left @ right if rigid else linear).ravel().tolist())
     transform.SetTranslation(matrix[:3, 3].tolist())
     return transform
 

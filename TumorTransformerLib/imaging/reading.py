@@ -13,6 +13,8 @@ from pathlib import Path
 import nibabel
 import numpy as np
 import SimpleITK as sitk
+from nibabel.filebasedimages import ImageFileError
+from nibabel.spatialimages import HeaderDataError
 from numpy.lib.recfunctions import structured_to_unstructured
 
 from ..errors import InputError
@@ -34,8 +36,8 @@ _UNREADABLE = (
     ValueError,
     KeyError,
     zlib.error,
-    nibabel.filebasedimages.ImageFileError,
-    nibabel.spatialimages.HeaderDataError,
+    ImageFileError,
+    HeaderDataError,
 )
 
 
@@ -108,7 +110,8 @@ def _explained(path: Path) -> Iterator[None]:
     except _UNREADABLE as error:
         cause = (str(error).strip() or type(error).__name__).splitlines()[-1].rstrip(".")
         raise InputError(
-            f"{path} cannot be read as an image ({cause}).", "It may be damaged or cut short: export it again."
+            f"{path} cannot be read as an image ({cause}).",
+            "It may be damaged or cut short: export it again.",
         ) from error
 
 
@@ -150,6 +153,4 @@ def _checked(grid: Grid, size: tuple[int, ...], path: Path) -> Grid:
 
 
 def _several_volumes(name: str, count: int) -> InputError:
-    return InputError(
-        f"{name} holds {count} volumes (phases, echoes or b-values).", "Save each as a file of its own."
-    )
+    return InputError(f"{name} holds {count} volumes (phases, echoes or b-values).", "Save each as a file of its own.")

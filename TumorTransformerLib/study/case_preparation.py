@@ -37,10 +37,16 @@ def prepare_case(
             raise InputError("No lesion is marked, though the model looks at lesions.", "Add a mask, a box or a point.")
 
     remarks = []
-    if lesion is not None and (outside := 1 - lesion.share_inside(grids[drawn_on])) > _NOTABLY_OUTSIDE and lesion.kind == "mask":
+    if (
+        lesion is not None
+        and (outside := 1 - lesion.share_inside(grids[drawn_on])) > _NOTABLY_OUTSIDE
+        and lesion.kind == "mask"
+    ):
         remarks.append(Remark(f"{outside:.0%} of the mask lies outside {drawn_on}.", "Check the mask.", "review"))
 
-    paths = {name: study.transform_path(case, name) for name in scans if name != reference and name in {*rules, drawn_on}}
+    paths = {
+        name: study.transform_path(case, name) for name in scans if name != reference and name in {*rules, drawn_on}
+    }
     alignments, lesion = align_case(scans, reference, lesion, drawn_on, paths, inputs)
     remarks += [_doubt(name, reference, found) for name, found in alignments.items() if found.status == "doubtful"]
 

@@ -75,7 +75,9 @@ class Case:
             "split": self.split,
             "fold": self.fold,
             "segment": self.segment,
-            **{name: (p.relative_to(folder) if p.is_relative_to(folder) else p).as_posix() for name, p in paths.items()},
+            **{
+                name: (p.relative_to(folder) if p.is_relative_to(folder) else p).as_posix() for name, p in paths.items()
+            },
             **{column: repr(number) for column, number in (self.point_mm | self.box_mm).items()},
             **self.others,
         }

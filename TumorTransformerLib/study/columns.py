@@ -64,7 +64,10 @@ def read_cohort_table(path: Path, label: str | None, folder_names: Collection[st
     rest = [column for column in table.columns if column not in source.values()]
     if folder_names and "label" not in source:
         if len(rest) > 1:
-            raise InputError(f"It is not clear which column of {path} is the label.", f"Name it with --label: {listing(rest)}.")
+            raise InputError(
+                f"It is not clear which column of {path} is the label.",
+                f"Name it with --label: {listing(rest)}.",
+            )
         source |= {"label": rest.pop()} if rest else {}
     source |= {f"{column} (table)" if column in (*KNOWN_COLUMNS, "folder") else column: column for column in rest}
     rows = [{ours: row[theirs] for ours, theirs in source.items()} for row in table.rows]

@@ -127,7 +127,9 @@ def _rows_by_folder(
             problem = f"Rows for {written_as} all match this folder."
             problems.append(Problem(name, problem, "Write the ID as the folder has it.", "set aside"))
         elif spellings[name] != {name}:
-            problems.append(Problem(name, f"It was matched to the row for {written_as}.", "Check that this is right.", "note"))
+            problems.append(
+                Problem(name, f"It was matched to the row for {written_as}.", "Check that this is right.", "note")
+            )
     for name in [name for name in folders if len(spellings[name]) > 1]:
         del folders[name]
     return rows_of

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.cluster.hierarchy import DisjointSet
 
 from ..errors import InputError, Problem, listing
@@ -17,15 +18,15 @@ TEST = -1
 
 @dataclass(frozen=True)
 class Folds:
+    names: list[str]
     of_case: np.ndarray
     """The fold that holds each case out, or TEST for cases that no model trains on."""
     patients: np.ndarray
     """The same number for cases of one patient, or that share an image."""
     problems: list[Problem]
 
-    @property
-    def count(self) -> int:
-        return int(self.of_case.max()) + 1
+    def name_of(self, index: int) -> str:
+        return "test" if self.of_case[index] == TEST else self.names[self.of_case[index]]
 
     @property
     def scored(self) -> np.ndarray:
@@ -56,18 +57,27 @@ def make_folds(cases: Sequence[PreparedCase], patients: np.ndarray, count: int, 
     for case, patient in zip(cases, patients.tolist(), strict=True):
         members[patient].append(case)
     splits = {case.split for case in cases}
-    held_out = "test" if "test" in splits else "val" if {"train", "val"} <= splits else None
+    held_out = next((split for split in ("test", "val") if split in splits), None)
     test = np.array([case.split == held_out for case in cases])
     if held_out:
         _refuse_leaks(members, "split", lambda case: held_out if case.split == held_out else "training")
     pool = [case for case, is_test in zip(cases, test, strict=True) if not is_test]
     of_case = np.full(len(cases), TEST)
     if any(case.fold for case in pool):
+        names = _supplied_names(pool)
         _refuse_leaks(members, "fold", lambda case: "" if case.split == held_out else f"fold {id_key(case.fold)}")
-        of_case[~test] = _supplied(pool)
+        of_case[~test] = [names.index(id_key(case.fold)) for case in pool]
+    elif (available := len(np.unique(patients[~test]))) < count:
+        raise InputError(
+            f"There are {available} patients to train on, too few for {count} folds.",
+            "Add cases, or lower --folds.",
+        )
     else:
-        of_case[~test] = _stratified([case.label for case in pool], patients[~test], count, seed)
-    folds = Folds(of_case, patients, [problem for group in members.values() for problem in _shared_images(group)])
+        names = [str(number + 1) for number in range(count)]
+        of_case[~test] = stratified_folds([case.label for case in pool], patients[~test], count, seed)
+    folds = Folds(
+        names, of_case, patients, [problem for group in members.values() for problem in _shared_images(group)]
+    )
     _require_every_class(cases, folds)
     return folds
 
@@ -85,20 +95,18 @@ def _refuse_leaks(members: dict[int, list[PreparedCase]], column: str, side: Cal
         )
 
 
-def _supplied(cases: Sequence[PreparedCase]) -> list[int]:
+def _supplied_names(cases: Sequence[PreparedCase]) -> list[str]:
     if blank := [case.id for case in cases if not case.fold]:
         raise InputError(f"The `fold` column is empty for {listing(blank)}.", "Fill it in, or remove the column.")
     names = sorted({id_key(case.fold) for case in cases}, key=natural_order)
-    return [names.index(id_key(case.fold)) for case in cases]
+    if len(names) < 2:
+        raise InputError("The `fold` column names only one fold.", "Give at least two, or remove the column.")
+    return names
 
 
-def _stratified(labels: Sequence[str], patients: np.ndarray, count: int, seed: int) -> np.ndarray:
+def stratified_folds(labels: ArrayLike, patients: np.ndarray, count: int, seed: int) -> np.ndarray:
     """Deal patients out, those with most lesions first, each to the fold that has least of their classes."""
     numbers, group_of_case = np.unique(patients, return_inverse=True)
-    if len(numbers) < count:
-        raise InputError(
-            f"There are {len(numbers)} patients to train on, too few for {count} folds.", "Add cases, or lower --folds."
-        )
     classes, class_of_case = np.unique(labels, return_inverse=True)
     shares = np.zeros((len(numbers), len(classes)))
     np.add.at(shares, (group_of_case, class_of_case), 1)
@@ -111,12 +119,12 @@ def _stratified(labels: Sequence[str], patients: np.ndarray, count: int, seed: i
         fold_of_group[group] = fold
         filled[fold] += shares[group]
         cases_in[fold] += sizes[group]
-    return fold_of_group[group_of_case]
+    return np.asarray(fold_of_group[group_of_case])
 
 
 def _require_every_class(cases: Sequence[PreparedCase], folds: Folds) -> None:
     counts = Counter(case.label for case in cases)
-    for fold in range(max(folds.count, 1)):
+    for fold in range(len(folds.names)):
         if unseen := sorted(counts.keys() - {cases[index].label for index in folds.training(fold)}):
             ids = listing(case.id for case in cases if case.label == unseen[0])
             raise InputError(
@@ -131,6 +139,11 @@ def _shared_images(group: Sequence[PreparedCase]) -> list[Problem]:
         return []
     remedy = "They were kept in one fold. Remove any duplicate, or give them one `patient`."
     return [
-        Problem(case.id, f"It shares an image with {listing(o.id for o in group if o is not case)}.", remedy, "review")
+        Problem(
+            case.id,
+            f"It shares an image with {listing(o.id for o in group if o is not case)}.",
+            remedy,
+            "review",
+        )
         for case in group
     ]

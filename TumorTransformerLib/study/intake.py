@@ -37,7 +37,9 @@ def read_source(source: Path, labels: Path | None, label: str | None) -> tuple[l
     elif not source.exists():
         raise InputError(f"{source} does not exist.", "Give a folder of cases, or a cohort table.")
     elif labels:
-        raise InputError("A cohort table holds its own labels.", "Leave out --labels, and name the column with --label.")
+        raise InputError(
+            "A cohort table holds its own labels.", "Leave out --labels, and name the column with --label."
+        )
     else:
         table = read_cohort_table(source, label)
         paths = [column for column in table.columns if column not in KNOWN_COLUMNS and holds_images(table, column)]
@@ -79,13 +81,17 @@ def build_study(
     drawn_on = Counter(name for check in checks for name in check.on_mask_grid)
     names = sorted(present, key=natural_order)
     chosen = chosen if chosen in present else max(names, key=lambda name: (drawn_on[name], present[name]), default="")
-    rules = with_overrides(propose_rules(names, [name for name in names if _is_ct(name, usable)]), scaling if names else {})
-    return Study(folder, chosen, rules, usable, problems)
+    rules = with_overrides(
+        propose_rules(names, [name for name in names if _is_ct(name, usable)]), scaling if names else {}
+    )
+    return Study(folder, chosen or "", rules, usable, problems)
 
 
 def _table_inside(source: Path, label: str | None) -> Path | None:
     """`labels.csv` beside the case folders is the label table, unless another is given."""
-    tables = [path for path in source.iterdir() if path.stem.lower() == "labels" and path.suffix.lower() in TABLE_ENDINGS]
+    tables = [
+        path for path in source.iterdir() if path.stem.lower() == "labels" and path.suffix.lower() in TABLE_ENDINGS
+    ]
     if len(tables) > 1 or (label and not tables):
         raise InputError(f"It is not clear which table labels the cases in {source}.", "Name it with --labels.")
     return tables[0] if tables else None

@@ -90,7 +90,13 @@ class _Preparer:
     def _prepare(self, case: Case) -> PreparedCase:
         paths = {name: self._study.transform_path(case, name) for name in case.scans}
         corrections = {name: file_digest(path) for name, path in paths.items() if is_correction(path)}
-        mark = (case.segment, case.point_mm, case.box_mm, self._study.reference_of(case), self._settings.whole_volume)
+        mark = (
+            case.segment,
+            case.point_mm,
+            case.box_mm,
+            self._study.reference_of(case),
+            self._settings.whole_volume,
+        )
         files = case.scans | ({"mask": case.mask} if case.mask else {})
         row_key = digest({name: path.name for name, path in files.items()}, mark, corrections)
         labels = {"patient": case.patient, "label": case.label, "split": case.split, "fold": case.fold}
@@ -103,7 +109,8 @@ class _Preparer:
             inputs = digest(METHOD, {name: self.hashes.of(path) for name, path in files.items()}, mark)
         except OSError as error:
             raise InputError(
-                f"{error.filename} cannot be opened ({error.strerror}).", "Put it back, or correct cohort.csv."
+                f"{error.filename} cannot be opened ({error.strerror}).",
+                "Put it back, or correct cohort.csv.",
             ) from error
         key = digest(inputs, corrections, asdict(self._settings), list(self._rules.items()))
         findings = self._cached(key, case) or self._computed(key, case, inputs)
@@ -126,7 +133,8 @@ class _Preparer:
             from .case_preparation import prepare_case
         except ImportError as error:
             raise InputError(
-                f"It must be prepared, which needs {error.name}.", "Install that, or run `prepare` elsewhere first."
+                f"It must be prepared, which needs {error.name}.",
+                "Install that, or run `prepare` elsewhere first.",
             ) from error
         crops, findings = prepare_case(self._study, case, self._rules, self._settings, inputs)
         write_arrays(self.folder, key, crops.images, crops.lesion)

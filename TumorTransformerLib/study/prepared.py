@@ -115,4 +115,7 @@ def arrays_path(folder: Path, key: str) -> Path:
 
 def write_arrays(folder: Path, key: str, images: dict[str, np.ndarray], lesion: np.ndarray) -> None:
     arrays = {f"image/{name}": image for name, image in images.items()} | {"lesion": lesion}
-    write_bytes(arrays_path(folder, key), save({name: np.ascontiguousarray(a, np.float16) for name, a in arrays.items()}))
+    write_bytes(
+        arrays_path(folder, key),
+        save({name: np.ascontiguousarray(a, np.float16) for name, a in arrays.items()}),
+    )

@@ -11,7 +11,7 @@ from ..lesions import Lesion
 from .alignment import Alignment
 from .edges import Blurred, Template
 from .refine import Refiner
-from .search import best_translations, search_grid
+from .search import Peak, best_translations, search_grid
 
 BOX_MM = 60.0
 REACH_MM = 48.0
@@ -25,8 +25,8 @@ _WIDE_TURN_DEGREES = 20.0
 _CLEAR_LEAD = 1.6
 LEAST_SCORE = 0.18
 LEAST_LEAD = 1.3
-# A match this near the scanner's position is confirmed by it, even without a lead.
-_NEAR_SCANNER_VOXELS = 2.0
+_LEAST_WIDE_SCORE = 0.25
+_AGREEING_VOXELS = 2.0
 # A smaller gain than this is what fitting six numbers to noise gives.
 _LEAST_GAIN = 1.08
 _SMALLEST_MOVE_MM = 1.0
@@ -39,7 +39,7 @@ class _Match:
     transform: np.ndarray
     score: float
     lead: float
-    start: np.ndarray
+    trusted: bool
 
 
 class Aligner:
@@ -64,52 +64,62 @@ class Aligner:
 
     def align(self, moving: Volume) -> Alignment:
         """A doubtful pair stays where the scanner put it: that is a better guess than a weak match."""
-        match = self._match_near(moving, IDENTITY)
-        if not self._trusted(match):
-            second = self._match_near(moving, self._wide_start(moving))
-            if not self._trusted(second) or second.score < 0.95 * match.score:
+        match = self._match_near(moving, IDENTITY, believable=True)
+        if not match.trusted:
+            wide = self._wide_match(moving)
+            second = self._match_near(moving, wide.transform, believable=wide.correlation >= _LEAST_WIDE_SCORE)
+            if not second.trusted or second.score < 0.9 * match.score:
                 return Alignment(IDENTITY, "doubtful", self.score(moving, IDENTITY), match.lead)
             match = second
         surroundings = self._exact.surroundings(moving, match.transform)
         best = self._exact.refine(surroundings, match.transform)
         unresolved_mm = max(_SMALLEST_MOVE_MM, *self._fixed.grid.spacing_mm / 2, *moving.grid.spacing_mm / 2)
-        if (
-            self._apart(best.transform, IDENTITY) < min(1, unresolved_mm / self._voxel_mm)
-            and best.correlation < _LEAST_GAIN * self._exact.correlation(surroundings, IDENTITY)
-        ):
+        if self._apart(best.transform, IDENTITY) < min(
+            1, unresolved_mm / self._voxel_mm
+        ) and best.correlation < _LEAST_GAIN * self._exact.correlation(surroundings, IDENTITY):
             return Alignment(IDENTITY, "already aligned", match.score, match.lead)
         return Alignment(best.transform, "registered", match.score, match.lead)
 
     def score(self, moving: Volume, transform: np.ndarray) -> float:
         return self._rough.correlation(self._rough.surroundings(moving, transform), transform)
 
-    def _trusted(self, match: _Match) -> bool:
-        confirmed = self._apart(match.transform, IDENTITY) < _NEAR_SCANNER_VOXELS
-        wandered = rotation_degrees(np.linalg.inv(match.start) @ match.transform) > _MOST_TURN_DEGREES
-        return match.score >= LEAST_SCORE and not wandered and (confirmed or match.lead >= LEAST_LEAD)
-
     def _apart(self, first: np.ndarray, second: np.ndarray) -> float:
         """How far two transforms disagree in the middle of the box, in coarse voxels."""
         centre_mm = self._coarse.grid.centre_mm
         return float(np.linalg.norm(apply(first, centre_mm) - apply(second, centre_mm))) / self._voxel_mm
 
-    def _match_near(self, moving: Volume, start: np.ndarray) -> _Match:
+    def _match_near(self, moving: Volume, start: np.ndarray, believable: bool) -> _Match:
+        """Trusted if it clearly beats every other place, or if a believable start agrees with it."""
         region = search_grid(self._coarse.grid, self._reach_mm).moved(start)
         blurred = Blurred(moving, region, self._voxel_mm)
         peaks = best_translations(self._coarse, blurred, start, self._reach_mm, _CANDIDATES)
         lead = _ratio(peaks[0].correlation, peaks[1].correlation)
-        if lead >= _CLEAR_LEAD:
-            best = self._rough.refine(blurred, peaks[0].transform)
-            return _Match(best.transform, best.correlation, lead, start)
+        candidates = peaks[:1] if lead >= _CLEAR_LEAD else peaks
         best, *others = sorted(
-            (self._rough.refine(blurred, peak.transform) for peak in peaks), key=lambda peak: -peak.correlation
+            (self._rough.refine(blurred, peak.transform) for peak in candidates),
+            key=lambda peak: -peak.correlation,
         )
         # Candidates that slid onto the best one were its flanks.
-        rivals = [peak for peak in others if self._apart(peak.transform, best.transform) > _NEAR_SCANNER_VOXELS]
-        lead = _ratio(best.correlation, rivals[0].correlation) if rivals else _CLEAR_LEAD
-        return _Match(best.transform, best.correlation, lead, start)
+        rivals = [peak for peak in others if self._apart(peak.transform, best.transform) > _AGREEING_VOXELS]
+        lead = _ratio(best.correlation, rivals[0].correlation) if rivals else max(lead, _CLEAR_LEAD)
+        confirmed = believable and self._apart(best.transform, start) < _AGREEING_VOXELS
+        wandered = rotation_degrees(np.linalg.inv(start) @ best.transform) > _MOST_TURN_DEGREES
+        trusted = (
+            best.correlation >= LEAST_SCORE
+            and not wandered
+            and (confirmed or lead >= LEAST_LEAD or self._wins_up_close(moving, best, rivals))
+        )
+        return _Match(best.transform, best.correlation, lead, trusted)
 
-    def _wide_start(self, moving: Volume) -> np.ndarray:
+    def _wins_up_close(self, moving: Volume, best: Peak, rivals: list[Peak]) -> bool:
+        """A rival that fits the surroundings, such as a bladder wall, seldom fits the lesion's own detail."""
+        own, *others = (
+            self._exact.correlation(self._exact.surroundings(moving, peak.transform), peak.transform)
+            for peak in (best, *rivals)
+        )
+        return own >= LEAST_SCORE and _ratio(own, max(others)) >= _CLEAR_LEAD
+
+    def _wide_match(self, moving: Volume) -> Peak:
         """Match the whole volumes at any distance and several turns, ignoring where the scanner put them."""
         grid = self._whole.grid
         half_size_mm = ((moving.grid.corners_mm - moving.grid.centre_mm) @ grid.axes).max(axis=0)
@@ -120,7 +130,7 @@ class Aligner:
         starts = [centred @ about(grid.centre_mm, turn) for turn in turns.as_matrix()]
         peaks = [best_translations(self._whole, blurred, start, reach_mm, 1)[0] for start in starts]
         start = max(peaks, key=lambda peak: peak.correlation).transform
-        return Refiner(self._whole).refine(blurred, start).transform
+        return Refiner(self._whole).refine(blurred, start)
 
     @cached_property
     def _whole(self) -> Template:

@@ -70,6 +70,19 @@ def orientations(gradients: np.ndarray, noise: float) -> np.ndarray:
     return channels
 
 
+def turning(edges: np.ndarray) -> np.ndarray:
+    """How the five channels change per radian as the frame turns about k, j and i: (3, 5, ...)."""
+    kj, ki, ji, flat, tall = edges
+    root = np.float32(3**0.5)
+    return np.array(
+        [
+            [ki, -kj, 2 * flat, -2 * ji, np.zeros_like(tall)],
+            [-ji, root * tall - flat, kj, ki, -root * ki],
+            [-flat - root * tall, ji, -ki, kj, root * kj],
+        ]
+    )
+
+
 class Template:
     """The fixed image's edges in a box. The higher `focus`, the more its middle counts."""
 
@@ -83,6 +96,9 @@ class Template:
             self.weights *= np.clip(1.15 - (k * k + j * j + i * i), 0, 1).astype(np.float32) ** focus
         # Thick slices favour some orientations in any image, which says nothing about alignment.
         total = max(float(self.weights.sum()), 1e-6)
-        self.edges -= (self.edges * self.weights).sum(axis=(1, 2, 3), keepdims=True) / total
-        self.edges /= max(float(np.sqrt((np.square(self.edges) * self.weights).sum())), 1e-6)
+        mean = (self.edges * self.weights).sum(axis=(1, 2, 3), keepdims=True) / total
+        self.edges -= mean
+        norm = max(float(np.sqrt((np.square(self.edges) * self.weights).sum())), 1e-6)
+        self.edges /= norm
+        self.mean = mean.ravel() / norm
         self.weighted = self.edges * self.weights

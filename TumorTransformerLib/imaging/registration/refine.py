@@ -6,11 +6,13 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ..geometry import Volume, about
-from .edges import Blurred, Template, noise_level, orientations
+from .edges import Blurred, Template, noise_level, orientations, turning
 from .search import Peak
 
 _MOST_STEPS = 20
 _SLACK_VOXELS = 4
+# Interpolation ripples the correlation by about this much.
+_TOLERANCE = 1e-3
 _LONGEST_STEP_VOXELS = 1.0
 _CONVERGED_VOXELS = 0.02
 # Leaves alone what the images do not determine, such as the turn of a ball.
@@ -37,6 +39,8 @@ class Refiner:
         offsets = np.transpose(np.unravel_index(self._used, grid.shape)) - (np.array(grid.shape) - 1) / 2
         k, j, i = (offsets.T / self._radius).astype(np.float32)
         motions = np.stack([dk, dj, di, j * di - i * dj, i * dk - k * di, k * dj - j * dk])
+        # Edges turn with the image. Without this, sliding along a skull would look like a change.
+        motions[3:] += turning(edges + template.mean[:, None]) / np.float32(self._radius)
         # A motion that only rescales the template cannot change a correlation.
         motions -= (motions.reshape(6, -1) @ self._weighted)[:, None, None] * edges
         self._slopes = (motions * self._weights).reshape(6, -1)
@@ -60,8 +64,12 @@ class Refiner:
             if length < _CONVERGED_VOXELS:
                 break
             step *= min(1.0, _LONGEST_STEP_VOXELS / length)
-            transform = transform @ self._motion(step)
-            correlation, new_ascent = measure(transform)
+            moved = transform @ self._motion(step)
+            new_correlation, new_ascent = measure(moved)
+            if new_correlation < correlation - _TOLERANCE:
+                inverse = inverse * (0.3 * min(1.0, _LONGEST_STEP_VOXELS / length))
+                continue
+            transform, correlation = moved, new_correlation
             change, ascent = ascent - new_ascent, new_ascent
             if (bend := step @ change) > 0.02 * np.linalg.norm(step) * np.linalg.norm(change):  # BFGS
                 projector = np.eye(6) - np.outer(step, change) / bend

@@ -7,15 +7,15 @@ import SimpleITK as sitk
 
 from ...errors import InputError
 from ...files import atomic
-from ..itk import to_matrix, to_rigid_transform
+from ..itk import to_matrix, to_transform
 
 ENDINGS = (".tfm", ".txt", ".h5", ".mat")
 
 
 def write_transform(path: Path, transform: np.ndarray) -> None:
-    """Write a rigid transform in the ITK format that the ending names."""
+    """Write in the ITK format that the ending names."""
     with atomic(path) as scratch:
-        sitk.WriteTransform(to_rigid_transform(transform), str(scratch))
+        sitk.WriteTransform(to_transform(transform), str(scratch))
 
 
 def read_transform(path: Path) -> np.ndarray:

@@ -1,0 +1,92 @@
+"""The saved model: JSON and safetensors in one movable folder. No pickle, image or identifier."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+from ..errors import InputError
+from ..files import PathLike, digest, read_versioned_json, write_json
+from ..imaging.crop_geometry import CropSettings
+from ..models.measurements import MeasurementModel
+from ..study.prepared import PreparedCase
+from .recipes import Recipe
+
+FORMAT = 1
+DESCRIPTION, ENCODER = "model.json", "encoder.safetensors"
+
+
+def fold_path(folder: Path, fold: int) -> Path:
+    return folder / f"fold-{fold + 1}.safetensors"
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    folder: Path
+    recipe: Recipe
+    classes: list[str]
+    scaling: dict[str, str]
+    """The sequences, in the network's order, with their intensity rules."""
+    crops: CropSettings
+    folds: list[str]
+    measurements: list[MeasurementModel]
+    salt: str
+    held_out_by: dict[str, int]
+    """For the salted hash of each training image, the fold whose model never saw that patient."""
+
+    @classmethod
+    def open(cls, folder: PathLike) -> "SavedModel":
+        """`folder` is a model, or the run that holds one."""
+        folder = Path(folder)
+        if folder.is_file() and folder.name != DESCRIPTION:
+            raise InputError(
+                f"{folder} is a single file. Pickled models (.pt, .pth, .pkl) can run code, and are never loaded.",
+                "Give the `model` folder that `train` wrote.",
+            )
+        found = [place for place in (folder, folder / "model", folder.parent) if (place / DESCRIPTION).is_file()]
+        if not found or (found[0] == folder.parent and not folder.is_file()):
+            raise InputError(
+                f"{folder} holds no finished model.",
+                "Give the `model` folder of a run; repeat `train` to finish one.",
+            )
+        content = read_versioned_json(found[0] / DESCRIPTION, FORMAT)
+        try:
+            return cls(
+                found[0],
+                Recipe.from_json(content["recipe"]),
+                content["classes"],
+                dict(content["sequences"]),
+                CropSettings(**content["crops"]),
+                content["folds"],
+                [MeasurementModel.from_json(model) for model in content["measurements"]],
+                content["salt"],
+                content["held_out_by"],
+            )
+        except (KeyError, TypeError) as error:
+            raise InputError(f"{found[0] / DESCRIPTION} is damaged ({error}).", "Copy the model again.") from error
+
+    def save(self) -> None:
+        """Written after the weights: a folder with a description is complete."""
+        description = {
+            "format": FORMAT,
+            "model": "radioformer",
+            "use": "For research only, not for diagnosis.",
+            "classes": self.classes,
+            "sequences": list(self.scaling.items()),
+            "crops": asdict(self.crops),
+            "recipe": asdict(self.recipe),
+            "versions": {package: version(package) for package in ("torch", "timm")},
+            "folds": self.folds,
+            "measurements": [model.to_json() for model in self.measurements],
+            "salt": self.salt,
+            "held_out_by": dict(sorted(self.held_out_by.items())),
+        }
+        write_json(self.folder / DESCRIPTION, description)
+
+    def folds_that_held_out(self, cases: Sequence[PreparedCase]) -> set[int]:
+        """Empty if none of these cases' images was trained on."""
+        return {self.held_out_by[key] for case in cases for key in salted(self.salt, case) if key in self.held_out_by}
+
+
+def salted(salt: str, case: PreparedCase) -> list[str]:
+    return [digest(salt, image) for image in case.findings.image_hashes]
