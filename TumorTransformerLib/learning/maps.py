@@ -1,7 +1,9 @@
 """Where the network looked, and what spoke for each class.
 
-Evidence is integrated gradients on level 1's tokens: how the class's logit, less the mean of all,
-builds up as featureless tissue turns into this case.
+A class's lead is its logit less the mean of all. Evidence shares that lead out over the patches:
+what builds up as featureless tissue turns into this case goes by integrated gradients on level 1's
+tokens, and what the network would grant even to featureless tissue goes to where it looked. Without
+the second part, a class that means "nothing found" would have no evidence anywhere.
 """
 
 from collections.abc import Sequence
@@ -41,10 +43,9 @@ def compute_maps(ensemble: Ensemble, inputs: Inputs, folds: Sequence[int]) -> Ma
     for view in _VIEWS:
         for fold, network, tokens in ensemble.encoded(view.of(inputs.crops), inputs.present, folds):
             with ensemble.compute.autocast(not network.config.frozen):
-                attention = network(tokens, inputs.present, inputs.size).attention
-                evidence = integrated_gradients(network, tokens, baselines[fold], inputs)
-            by_sequence.append(evidence.abs().sum(dim=(2, 3)).cpu())
-            placed.append((view, torch.cat([attention, evidence.sum(dim=1)]).cpu()))
+                attention, evidence, gained = explain(network, tokens, baselines[fold], inputs)
+            by_sequence.append(gained.abs().sum(dim=(2, 3)).cpu())
+            placed.append((view, torch.cat([attention, evidence]).cpu()))
     total = torch.zeros(1 + len(ensemble.model.classes), *CROP_SHAPE)
     for view in _VIEWS:
         _add_in_place(total, view, torch.stack([maps for seen, maps in placed if seen is view]).mean(dim=0))
@@ -57,19 +58,26 @@ def compute_maps(ensemble: Ensemble, inputs: Inputs, folds: Sequence[int]) -> Ma
     )
 
 
-def integrated_gradients(network: RadioFormer, tokens: Tensor, baseline: Tensor, inputs: Inputs) -> Tensor:
-    """(class, sequence, slice, patch) for a batch of one. Attention's prior stays that of the case."""
-    steps = len(_NODES)
-    shares, weights = (tokens.new_tensor(values).view(-1, 1, 1, 1, 1) for values in ((_NODES + 1) / 2, _WEIGHTS / 2))
+def explain(network: RadioFormer, tokens: Tensor, baseline: Tensor, inputs: Inputs) -> tuple[Tensor, Tensor, Tensor]:
+    """For a batch of one: attention (1, slice, patch), evidence (class, slice, patch), and the
+    integrated gradients within it (class, sequence, slice, patch)."""
+    # The path's last point is the case itself, for its lead and attention.
+    shares, weights = (
+        tokens.new_tensor(values).view(-1, 1, 1, 1, 1) for values in ([*(_NODES + 1) / 2, 1], [*_WEIGHTS / 2, 0])
+    )
     change = tokens - baseline
     with torch.enable_grad():
         path = (baseline + shares * change).requires_grad_()
-        prior = network.prior(tokens, inputs.present)
-        logits = network(path, inputs.present.expand(steps, -1), inputs.size.expand(steps), prior).logits.mean(dim=0)
-        leads = (logits - logits.mean(dim=1, keepdim=True)).sum(dim=0)
-        gradients = (torch.autograd.grad(lead, path, retain_graph=True)[0] for lead in leads[:-1])
-        evidence = torch.stack([((gradient * weights).sum(dim=0) * change[0]).sum(dim=-1) for gradient in gradients])
-    return torch.cat([evidence, -evidence.sum(dim=0, keepdim=True)])  # the leads sum to zero
+        present, size = inputs.present.expand(len(path), -1), inputs.size.expand(len(path))
+        reading = network(path, present, size, network.prior(tokens, inputs.present))
+        logits = reading.logits.mean(dim=0)
+        leads = logits - logits.mean(dim=1, keepdim=True)
+        gradients = (torch.autograd.grad(lead, path, retain_graph=True)[0] for lead in leads.sum(dim=0)[:-1])
+        gained = torch.stack([((gradient * weights).sum(dim=0) * change[0]).sum(dim=-1) for gradient in gradients])
+    gained = torch.cat([gained, -gained.sum(dim=0, keepdim=True)])  # the leads sum to zero
+    attention = reading.attention[-1:] / reading.attention[-1].sum()
+    granted = leads[-1].detach() - gained.sum(dim=(1, 2, 3))
+    return attention, gained.sum(dim=1) + granted[:, None, None] * attention, gained
 
 
 def _add_in_place(total: Tensor, view: View, maps_mhn: Tensor) -> None:

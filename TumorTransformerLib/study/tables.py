@@ -3,6 +3,7 @@
 import csv
 import datetime
 import io
+import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -44,7 +45,8 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool]) -> Table:
         raise InputError(f"The table {path} does not exist.", "Correct the path.")
     if path.stat().st_size > MOST_BYTES:
         raise InputError(f"{path} is larger than {MOST_BYTES // 10**6} MB.", "Keep only the cohort's rows.")
-    readings = _sheets(path) if path.suffix.lower() in WORKBOOK_ENDINGS else _splittings(path)
+    is_workbook = path.suffix.lower() in WORKBOOK_ENDINGS
+    readings = _sheets(path) if is_workbook else _splittings(path)
     ranks = [
         (width > 1 and is_header(row), min(width, 2) if is_header(row) else width, -number, -index)
         for index, rows in enumerate(readings)
@@ -54,7 +56,11 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool]) -> Table:
     if not ranks:
         raise InputError(f"The table {path} is empty.", "Give it a header and a row per case.")
     *_, number, index = max(ranks)
-    return _table(path, readings[-index], -number)
+    rows = readings[-index]
+    # Text is read with a blank line added, which only an open quote can swallow.
+    if rows[-1] and not is_workbook:
+        raise InputError(f"A quote on line {len(rows)} of {path} is never closed.", "Close it, or remove it.")
+    return _table(path, rows, -number)
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
@@ -97,14 +103,15 @@ def _table(path: Path, rows: Rows, header_index: int) -> Table:
 
 
 def _splittings(path: Path) -> list[Rows]:
-    match = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=1.0).best()
+    match = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=math.inf).best()
     if match is None:
         raise InputError(f"{path} is not a text table.", "Save it as CSV UTF-8, or as an Excel workbook.")
+    text = f"{match}\n\n"
     try:
         return [
             [
                 [_cell(cell) for cell in row]
-                for row in csv.reader(io.StringIO(str(match), newline=""), delimiter=mark, skipinitialspace=True)
+                for row in csv.reader(io.StringIO(text, newline=""), delimiter=mark, skipinitialspace=True)
             ]
             for mark in ",;\t|"
         ]
@@ -117,10 +124,21 @@ def _sheets(path: Path) -> list[Rows]:
 
     try:
         workbook = CalamineWorkbook.from_path(path)
-        sheets = [workbook.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in workbook.sheet_names]
+        sheets = [
+            workbook.get_sheet_by_index(index, load_merged_cells=path.suffix.lower() != ".ods")
+            for index in range(len(workbook.sheet_names))
+        ]
     except CalamineError as error:
         raise InputError(f"{path} cannot be read as a workbook ({error}).", "Save it again.") from error
-    return [[[_cell(value) for value in row] for row in sheet] for sheet in sheets]
+    readings = []
+    for sheet in sheets:
+        rows = [[_cell(value) for value in row] for row in sheet.to_python(skip_empty_area=False)]
+        # A patient's ID is often one cell, merged down the rows of all their lesions.
+        for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
+            for row in rows[top + 1 : bottom + 1]:
+                row[column : column + 1] = rows[top][column : column + 1]
+        readings.append(rows)
+    return readings
 
 
 def _cell(value: object) -> str:

@@ -1,0 +1,113 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import metrics
+
+from TumorTransformerLib import InputError
+from TumorTransformerLib.evaluation.metrics import Evaluation, weighted_metrics
+from TumorTransformerLib.models.measurements import MeasurementModel
+from TumorTransformerLib.study.folds import TEST, make_folds, patient_groups, stratified_folds
+from TumorTransformerLib.study.prepared import Findings, PreparedCase
+
+
+def case(name, label, patient="", image=None, split="", fold=""):
+    findings = Findings({}, {}, None, {}, [image or name], [], [])
+    return PreparedCase(name, patient, label, split, fold, "", "", findings)
+
+
+def cohort(count=12):
+    return [case(f"c{number}", "ab"[number % 2]) for number in range(count)]
+
+
+def folds_of(cases, count=3):
+    return make_folds(cases, patient_groups(cases), count, seed=0)
+
+
+@given(st.lists(st.tuples(st.integers(0, 30), st.integers(0, 3)), min_size=1), st.integers(2, 6), st.integers(0, 99))
+def test_no_patient_is_split_and_no_fold_left_empty(rows, count, seed):
+    patients, labels = np.transpose(rows)
+    folds = stratified_folds(labels, patients, count, seed)
+    assert all(len(set(folds[patients == patient])) == 1 for patient in patients)
+    assert len(set(folds)) == min(count, len(set(patients)))
+
+
+@given(st.lists(st.integers(0, 4), min_size=5, max_size=80), st.integers(2, 6), st.integers(0, 99))
+def test_each_class_is_spread_evenly(labels, count, seed):
+    folds = stratified_folds(labels, np.arange(len(labels)), count, seed)
+    for label in set(labels):
+        assert np.ptp(np.bincount(folds[np.array(labels) == label], minlength=count)) <= 1
+
+
+def test_patients_spelt_differently_and_shared_images_stay_together():
+    extra = [case("x", "a", "P01"), case("y", "b", "p1"), case("twin", "a", image="c0")]
+    folds = folds_of([*cohort(), *extra])
+    assert folds.patients[12] == folds.patients[13] and folds.patients[0] == folds.patients[14]
+    assert len(set(folds.patients)) == 13
+    assert [(problem.case, problem.problem) for problem in folds.problems] == [
+        ("c0", "It shares an image with twin."),
+        ("twin", "It shares an image with c0."),
+    ]
+
+
+@pytest.mark.parametrize("tie", [{"patient": "p"}, {"image": "same"}])
+def test_a_supplied_split_or_fold_that_leaks_is_named_and_refused(tie):
+    with pytest.raises(InputError, match=r"x \(training\) and y \(test\)"):
+        folds_of([*cohort(), case("x", "a", split="train", **tie), case("y", "a", split="test", **tie)])
+    numbered = [case(f"c{number}", "ab"[number % 2], fold=str(number % 3)) for number in range(12)]
+    with pytest.raises(InputError, match=r"x \(fold 0\) and y \(fold 1\)"):
+        folds_of([*numbered, case("x", "a", fold="0", **tie), case("y", "a", fold="1", **tie)])
+    assert folds_of(numbered, count=5).of_case.tolist() == [0, 1, 2] * 4
+
+
+def test_a_test_split_is_scored_and_never_trained_on():
+    folds = folds_of([*cohort(), case("x", "a", split="test"), case("y", "b", split="test")])
+    assert folds.scored.tolist() == [12, 13] and set(folds.of_case[12:]) == {TEST}
+    assert all(folds.training(fold).max() < 12 for fold in range(3))
+
+
+def test_a_class_of_one_patient_is_named():
+    with pytest.raises(InputError, match=r"class 'typo' \(x\)"):
+        folds_of([*cohort(), case("x", "typo")])
+
+
+@given(st.integers(2, 5), st.integers(0, 999))
+def test_metrics_equal_scikit_learns(classes, seed):
+    random = np.random.default_rng(seed)
+    labels = np.concatenate([np.arange(classes), random.integers(classes, size=30)])
+    probabilities = random.integers(1, 5, (len(labels), classes)).astype(float)  # with ties
+    probabilities /= probabilities.sum(axis=1, keepdims=True)
+    weights, called = random.integers(1, 4, len(labels)).astype(float), probabilities.argmax(axis=1)
+    expected = {
+        "auc": metrics.roc_auc_score(np.eye(classes)[labels], probabilities, sample_weight=weights),
+        "f1": metrics.f1_score(labels, called, average="macro", sample_weight=weights),
+        "kappa": metrics.cohen_kappa_score(labels, called, sample_weight=weights),
+        "accuracy": metrics.accuracy_score(labels, called, sample_weight=weights),
+        "balanced_accuracy": metrics.balanced_accuracy_score(labels, called, sample_weight=weights),
+        "log_loss": metrics.log_loss(labels, probabilities, sample_weight=weights),
+    }
+    found = weighted_metrics(labels, probabilities, weights[None])
+    assert {name: found[name][0] for name in expected} == pytest.approx(expected)
+
+
+def test_intervals_count_patients_and_not_lesions():
+    labels = np.arange(100) % 2
+    called = np.where(np.arange(100) < 70, labels, 1 - labels)
+    once = Evaluation(labels, {"m": np.eye(2)[called]}, np.arange(100)).estimates("m")["accuracy"]
+    repeat = np.repeat(np.arange(100), 4)
+    assert Evaluation(labels[repeat], {"m": np.eye(2)[called[repeat]]}, repeat).estimates("m")["accuracy"] == once
+    assert (once.low, once.value, once.high) == pytest.approx((0.61, 0.7, 0.79), abs=0.011)  # 1.96 binomial errors
+
+
+def test_auc_of_one_class_is_undefined_and_not_a_number_made_up():
+    estimates = Evaluation(np.zeros(4, int), {"m": np.full((4, 2), [0.7, 0.3])}, np.arange(4)).estimates("m")
+    assert estimates["auc"].value is None and estimates["accuracy"].value == 1
+
+
+def test_measurements_are_trusted_only_when_they_predict():
+    labels, noise = np.arange(200) % 2, np.random.default_rng(0).normal(size=(200, 12))
+    noise[::7, 3] = noise[:, 5] = np.nan
+    useful = noise + 2 * labels[:, None] * (np.arange(12) == 0)
+    model = MeasurementModel.fit(useful, labels, np.arange(200), seed=0)
+    assert model.trust > 0.9 and (model.logits(useful).argmax(axis=1) == labels).mean() > 0.8
+    assert MeasurementModel.fit(noise, labels, np.arange(200), seed=0).trust < 0.5
