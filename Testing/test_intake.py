@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import TumorTransformerLib as library
 from TumorTransformerLib import InputError
 from TumorTransformerLib.study.columns import read_cohort_table
-from TumorTransformerLib.study.tables import read_table, write_table
+from TumorTransformerLib.study.tables import parse_number, read_table, write_table
 
 from .helpers import ball, problem_of, rows_of, save, scan, write_case, write_rows
 
@@ -65,6 +65,7 @@ def test_what_we_write_is_no_formula_and_reads_back(tmp_path_factory, text):
         ("case,label\na,cyst, simple\n", "Line 2"),
         ('case,label\na,"cyst\nb,HCC\n', "quote"),
         ("name,kind\nx,y\n", "no column of case IDs"),
+        ("case,patient,age\na,p,54\n", "--label"),
         ("case,age,grade\na,1,2\n", "--label"),
         ("case,label\nx,y\n", "No row"),
     ],
@@ -76,10 +77,15 @@ def test_an_ambiguous_table_is_refused_with_its_cause(tmp_path, content, words):
         library.import_study(tmp_path / "in", tmp_path / "study", labels=tmp_path / "t.csv")
 
 
+@pytest.mark.parametrize("text", ["-16.25", "-16,25", "\u221216.25", "\u201316.25", "-\uff11\uff16.25", "-1.625E1"])
+def test_a_coordinate_is_read_however_it_was_typed(text):
+    assert parse_number(text) == -16.25
+
+
 def test_ids_that_lost_their_zeros_match_only_when_unique(tmp_path):
     for name in ("0007", "08", "008", "9", "orphan"):
         write_case(tmp_path / "in" / name)
-    labels = {"7": "HCC", "8": "HCC", "9": "hcc ", "11": "cyst"}
+    labels = {"7": "HCC", "8": "HCC", "9": "hcc. ", "11": "cyst"}
     write_rows(tmp_path / "in/labels.csv", [{"case": case, "label": label} for case, label in labels.items()])
     study = library.import_study(tmp_path / "in", tmp_path / "study")
     found = {row["case"]: row["label"] for row in rows_of(study.folder / "cohort.csv")}

@@ -2,7 +2,7 @@
 
 A class's lead is its logit less the mean of all. Evidence shares that lead out over the patches:
 what builds up as featureless tissue turns into this case goes by integrated gradients on level 1's
-tokens, and what the network would grant even to featureless tissue goes to where it looked. Without
+tokens, and what the network would grant even to featureless tissue goes to where it would look. Without
 the second part, a class that means "nothing found" would have no evidence anywhere.
 """
 
@@ -61,9 +61,9 @@ def compute_maps(ensemble: Ensemble, inputs: Inputs, folds: Sequence[int]) -> Ma
 def explain(network: RadioFormer, tokens: Tensor, baseline: Tensor, inputs: Inputs) -> tuple[Tensor, Tensor, Tensor]:
     """For a batch of one: attention (1, slice, patch), evidence (class, slice, patch), and the
     integrated gradients within it (class, sequence, slice, patch)."""
-    # The path's last point is the case itself, for its lead and attention.
+    # Both ends of the path come along, with no weight in the integral, for their leads and attention.
     shares, weights = (
-        tokens.new_tensor(values).view(-1, 1, 1, 1, 1) for values in ([*(_NODES + 1) / 2, 1], [*_WEIGHTS / 2, 0])
+        tokens.new_tensor(values).view(-1, 1, 1, 1, 1) for values in ([0, *(_NODES + 1) / 2, 1], [0, *_WEIGHTS / 2, 0])
     )
     change = tokens - baseline
     with torch.enable_grad():
@@ -75,9 +75,9 @@ def explain(network: RadioFormer, tokens: Tensor, baseline: Tensor, inputs: Inpu
         gradients = (torch.autograd.grad(lead, path, retain_graph=True)[0] for lead in leads.sum(dim=0)[:-1])
         gained = torch.stack([((gradient * weights).sum(dim=0) * change[0]).sum(dim=-1) for gradient in gradients])
     gained = torch.cat([gained, -gained.sum(dim=0, keepdim=True)])  # the leads sum to zero
-    attention = reading.attention[-1:] / reading.attention[-1].sum()
+    attention = reading.attention / reading.attention.sum(dim=(1, 2), keepdim=True)
     granted = leads[-1].detach() - gained.sum(dim=(1, 2, 3))
-    return attention, gained.sum(dim=1) + granted[:, None, None] * attention, gained
+    return attention[-1:], gained.sum(dim=1) + granted[:, None, None] * attention[0], gained
 
 
 def _add_in_place(total: Tensor, view: View, maps_mhn: Tensor) -> None:

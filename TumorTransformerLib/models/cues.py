@@ -23,8 +23,8 @@ def patch_cues(images_bchw: Tensor, lesion_bhw: Tensor, present_bc: Tensor) -> T
     """(batch, sequence, slice, patch, cue) for each image's middle slice. Images are (b, c, slice, y, x)."""
     images = images_bchw[:, :, 1:-1] * present_bc[..., None, None, None]
     lesion = lesion_bhw[:, None, 1:-1]
-    # The rim is left out: there, any contrast is the lesion's edge.
-    core = _eroded(lesion)
+    # The rim is left out and the end slices count for half: there, most contrast is the lesion's edge.
+    core = _eroded(lesion) * (lesion_bhw[:, None, :-2] + lesion_bhw[:, None, 2:]) / 2
     smooth = _smoothed(images)
     median = _lesion_median(smooth, lesion)
     contrast = (smooth - median[..., None, None, None]) * core

@@ -90,7 +90,7 @@ def given(cell: str) -> str:
 
 def text_key(text: str) -> str:
     """Equal for texts that differ only in letter case, spacing or how accents are stored."""
-    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def id_key(text: str) -> str:
@@ -99,7 +99,7 @@ def id_key(text: str) -> str:
 
 
 def label_key(text: str) -> str:
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text_key(text))
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text_key(text).rstrip("."))
 
 
 def usual_spellings(texts: Iterable[str]) -> dict[str, str]:

@@ -63,7 +63,7 @@ def read_cohort_table(path: Path, label: str | None, folder_names: Collection[st
     source.setdefault("case", source.get("patient", ""))
     rest = [column for column in table.columns if column not in source.values()]
     if folder_names and "label" not in source:
-        if len(rest) > 1:
+        if rest and len(table.columns) > 2:
             raise InputError(
                 f"It is not clear which column of {path} is the label.",
                 f"Name it with --label: {listing(rest)}.",

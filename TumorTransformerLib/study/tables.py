@@ -5,6 +5,7 @@ import datetime
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -78,7 +79,7 @@ def table_bytes(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) ->
 
 def parse_number(text: str) -> float | None:
     """A decimal comma is a point: coordinates are too small for separators of thousands."""
-    text = text.replace(",", ".").replace("\N{MINUS SIGN}", "-")
+    text = re.sub("[\N{MINUS SIGN}\N{EN DASH}]", "-", unicodedata.normalize("NFKC", text)).replace(",", ".")
     return float(text) if _NUMBER.fullmatch(text) else None
 
 
