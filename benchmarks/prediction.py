@@ -16,7 +16,9 @@ import numpy as np
 import torch
 
 import TumorTransformerLib as library
+from TumorTransformerLib.imaging.geometry import Volume
 from TumorTransformerLib.imaging.reading import write_nifti
+from TumorTransformerLib.imaging.resampling import resample
 from TumorTransformerLib.jobs.phantoms import make_phantom
 from TumorTransformerLib.learning.devices import choose_compute
 from TumorTransformerLib.learning.ensemble import Ensemble
@@ -30,13 +32,19 @@ CASES, TRAINED, SEQUENCES, ROUNDS = 24, 8, 8, 25
 
 
 def write_study(folder: Path) -> Path:
-    """Four noisy copies of each of a phantom's two sequences. Only the first cases are labelled."""
+    """Noisy copies of a phantom's two sequences, with the lesion's brightness scaled.
+
+    The labelled cases are very dark or very bright, which a few steps can learn. The others lie
+    between, where probabilities are most sensitive to rounding.
+    """
     for number in range(CASES):
-        phantom, random = make_phantom(number), np.random.default_rng(number)
+        phantom, random = make_phantom(number, misaligned=False), np.random.default_rng(number)
+        gain = (0.3, 1.3)[number % 2] if number < TRAINED else np.interp(number, [TRAINED, CASES], [0.45, 1.0])
         write_nifti(folder / f"scans/{number}/mask.nii.gz", phantom.mask)
         for index, scan in enumerate([*phantom.scans.values()] * (SEQUENCES // 2)):
-            noisy = scan.voxels + random.integers(0, 10, scan.grid.shape, np.int16)
-            write_nifti(folder / f"scans/{number}/S{index}.nii.gz", type(scan)(noisy, scan.grid))
+            scaled = scan.voxels * (1 + (gain - 1) * resample(phantom.mask, scan.grid, outside=0))
+            noisy = (scaled + random.integers(0, 10, scan.grid.shape)).astype(np.int16)
+            write_nifti(folder / f"scans/{number}/S{index}.nii.gz", Volume(noisy, scan.grid))
     write_table(folder / "scans/labels.csv", ["case", "label"], [{"case": n, "label": n % 2} for n in range(TRAINED)])
     return library.import_study(folder / "scans", folder / "study").folder
 
@@ -61,7 +69,7 @@ def main() -> None:
         folder = Path(scratch)
         study = write_study(folder)
         ensembles, inputs = {}, {}
-        for recipe, options in {"quick": {"folds": 5}, "paper": {"folds": 2, "settings": {"epochs": 12}}}.items():
+        for recipe, options in {"quick": {"folds": 5}, "paper": {"folds": 2, "settings": {"epochs": 8}}}.items():
             model = SavedModel.open(
                 library.train(study, folder / recipe, recipe=recipe, device=device, **options).model
             )
@@ -74,7 +82,7 @@ def main() -> None:
             )
             print(
                 f"{recipe} on {compute}: probabilities within {np.abs(low - high).max():.4f} of fp32 "
-                f"over {CASES} cases, which range from {high.min():.2f} to {high.max():.2f}"
+                f"over {CASES} cases, which range from {high.min():.2f} to {high.max():.2f}, with {(np.abs(high - 0.5) < 0.3).sum()} from 0.2 to 0.8"
             )
 
         plain = PlainRadioFormer(SEQUENCES, 2).eval().to(compute.device, torch.bfloat16)

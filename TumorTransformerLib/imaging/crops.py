@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from ..errors import Effect, InputError
-from .crop_geometry import CropSettings, crop_grid, tissue_grid
+from .crop_geometry import POINT_BOX_MM, CropSettings, crop_grid, tissue_grid
 from .geometry import Grid, Volume
 from .intensities import (
     Scale,
@@ -24,6 +24,8 @@ from .resampling import resample, resample_averaging
 from .scaling import baseline_of
 
 LEAST_COVERAGE = 0.5
+# Below a half, so that statistics keep to the point itself.
+_PERHAPS_LESION = 0.45
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,12 @@ def cut_crops(
 def _lesion_share(reference: Volume, lesion: Lesion | None, grid: Grid) -> np.ndarray:
     if lesion is None:
         return foreground(resample(reference, grid), reference).astype(np.float32)
-    return resample_averaging(lesion.mask, grid, outside=0)
+    share = resample_averaging(lesion.mask, grid, outside=0)
+    if lesion.kind != "point":
+        return share
+    # How far the lesion reaches is unknown, so what lies around the point may be lesion too.
+    offsets_mm = (np.moveaxis(np.indices(grid.shape), 0, -1) - (np.array(grid.shape) - 1) / 2) * grid.spacing_mm
+    return np.maximum(share, _PERHAPS_LESION * (np.linalg.norm(offsets_mm, axis=-1) <= POINT_BOX_MM / 2))
 
 
 def _covered(scan: Volume, grid: Grid) -> np.ndarray:

@@ -18,7 +18,7 @@ SLICES = WINDOW_SHAPE[0] - 2
 SIDE = WINDOW_SHAPE[1] // PATCH
 
 # Few enough for a block's activations to stay in a processor's cache.
-_IMAGES_AT_ONCE_ON_CPU = 24
+_IMAGES_AT_ONCE_ON_CPU = 48
 _TEXTURES = 192
 
 
@@ -77,7 +77,11 @@ class SliceEncoder(nn.Module):
             return torch.cat([tokens, patch_cues(images, lesion, present_bc)], dim=-1)
 
     def _features(self, images: Tensor) -> Tensor:
-        in_cache = images.device.type == "cpu" and not torch.is_grad_enabled()
+        on_cpu = images.device.type == "cpu"
+        for block in self.vit.blocks:
+            # On 50 tokens, the CPU's fused attention takes twice as long as two plain products.
+            block.attn.fused_attn = not on_cpu
+        in_cache = on_cpu and not torch.is_grad_enabled()
         chunks = images.to(self.vit.pos_embed.dtype).split(_IMAGES_AT_ONCE_ON_CPU if in_cache else len(images))
         return torch.cat(
             [self.vit.forward_features(chunk)[:, self.vit.num_prefix_tokens :] for chunk in chunks]
