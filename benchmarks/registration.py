@@ -1,6 +1,6 @@
 """Planted misalignments in real MRI: our registration beside elastix's default rigid map.
 
-    python -m benchmarks.registration VOLUMES [--trials 5] [--seed 100]
+    python -m benchmarks.registration VOLUMES [--trials 5] [--seed 200]
 
 Both get the same images in memory. The error is the mean distance, over the lesion's voxels, from
 where the planted motion put them. Patients move between sequences, so a header is no truth: each
@@ -86,7 +86,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("volumes", type=Path)
     parser.add_argument("--trials", type=int, default=5, help="of each kind, for each pair")
-    parser.add_argument("--seed", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=200)
     arguments = parser.parse_args()
     random = np.random.default_rng(arguments.seed)
     methods: dict[str, Method] = {"ours": ours, "elastix": elastix}

@@ -30,6 +30,8 @@ _AGREEING_VOXELS = 2.0
 # A smaller gain than this is what fitting six numbers to noise gives.
 _LEAST_GAIN = 1.08
 _SMALLEST_MOVE_MM = 1.0
+# Where the lesion shows little detail, the last step stays near what its surroundings said.
+_STIFFNESS = 0.005
 # A refinement that turns further than this has wandered off to some other shape.
 _MOST_TURN_DEGREES = 20.0
 
@@ -72,7 +74,7 @@ class Aligner:
                 return Alignment(IDENTITY, "doubtful", self.score(moving, IDENTITY), match.lead)
             match = second
         surroundings = self._exact.surroundings(moving, match.transform)
-        best = self._exact.refine(surroundings, match.transform)
+        best = self._exact.refine(surroundings, match.transform, _STIFFNESS)
         unresolved_mm = max(_SMALLEST_MOVE_MM, *self._fixed.grid.spacing_mm / 2, *moving.grid.spacing_mm / 2)
         if self._apart(best.transform, IDENTITY) < min(
             1, unresolved_mm / self._voxel_mm

@@ -54,9 +54,11 @@ class Refiner:
     def correlation(self, moving: Blurred, transform: np.ndarray) -> float:
         return self._measurer(moving, transform)(transform)[0]
 
-    def refine(self, moving: Blurred, transform: np.ndarray) -> Peak:
+    def refine(self, moving: Blurred, transform: np.ndarray, stiffness: float = 0.0) -> Peak:
+        """`stiffness` is the correlation that a squared voxel of movement from the start must earn."""
         measure = self._measurer(moving, transform)
         correlation, ascent = measure(transform)
+        travelled = np.zeros(6)
         inverse = self._inverse_curvature / max(correlation, 0.1)
         for _ in range(_MOST_STEPS):
             step = inverse @ ascent
@@ -66,10 +68,12 @@ class Refiner:
             step *= min(1.0, _LONGEST_STEP_VOXELS / length)
             moved = transform @ self._motion(step)
             new_correlation, new_ascent = measure(moved)
-            if new_correlation < correlation - _TOLERANCE:
+            further = travelled + step
+            new_ascent -= 2 * stiffness * further
+            if new_correlation - correlation < stiffness * (further @ further - travelled @ travelled) - _TOLERANCE:
                 inverse = inverse * (0.3 * min(1.0, _LONGEST_STEP_VOXELS / length))
                 continue
-            transform, correlation = moved, new_correlation
+            transform, correlation, travelled = moved, new_correlation, further
             change, ascent = ascent - new_ascent, new_ascent
             if (bend := step @ change) > 0.02 * np.linalg.norm(step) * np.linalg.norm(change):  # BFGS
                 projector = np.eye(6) - np.outer(step, change) / bend
