@@ -164,7 +164,8 @@ def test_only_changed_cases_are_prepared_again(small_source, tmp_path):
     after = library.prepare(study)
     assert [case.id for case in after.cases if case not in before.cases] == ["003"]
     assert "T1.nii.gz cannot be opened" in problem_of(after, "005")
-    assert stamps == {path: path.stat().st_mtime_ns for path in stamps}
+    untouched = [path for path in stamps if path.exists()]
+    assert len(untouched) == 2 * 6 and all(path.stat().st_mtime_ns == stamps[path] for path in untouched)
 
 
 def test_a_study_from_a_later_release_is_refused(small_study):

@@ -25,7 +25,7 @@ def test_the_relation_at_a_nodule_is_learnt_where_measurements_fail(demo):
 
 
 def test_maps_peak_on_the_nodule(demo):
-    assert demo.peaks_on_nodule >= 57
+    assert demo.peaks_on_nodule >= 59
     maps, nodule_mm = demo.picture.parent, make_phantom(1).nodule_mm
     for path in ("synthetic002.nii.gz", "attention/synthetic002.nii.gz", "classes/discordant/synthetic002.nii.gz"):
         assert np.linalg.norm(peak_mm(maps / path) - nodule_mm) < NODULE_RADIUS_MM

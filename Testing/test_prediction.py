@@ -1,6 +1,7 @@
 import shutil
 
 import pytest
+import SimpleITK as sitk
 import torch
 
 import TumorTransformerLib as library
@@ -70,6 +71,22 @@ def test_a_failure_neither_shows_nor_loses_the_earlier_result(small_run, small_s
     assert "cannot be read" in problem_of(library.predict(small_run.model, study, out, maps=True), "a")
     assert [row["case"] for row in rows_of(out / "predictions.csv")] == ["b"]
     assert {path.name for path in out.rglob("*.nii.gz")} == {"b.nii.gz"}
+
+
+def test_a_case_whose_scans_are_gone_gets_no_prediction_from_old_crops(small_run, tmp_path):
+    write_case(tmp_path / "in/a", 70, ("T1", "T2"))
+    study = predict(small_run.model, tmp_path / "in", tmp_path).folder.with_name("out-study")
+    shutil.rmtree(tmp_path / "in")
+    with pytest.raises(InputError, match="scans are no longer"):
+        library.predict(small_run.model, study, tmp_path / "out")
+
+
+def test_a_correction_wins_under_the_studys_own_spelling(small_run, tmp_path):
+    write_case(tmp_path / "in/a", 70, ("t1", "t2"))
+    before = predict(small_run.model, tmp_path / "in", tmp_path).cases
+    sitk.WriteTransform(sitk.TranslationTransform(3, (8, 0, 0)), str(tmp_path / "mine.tfm"))
+    library.review(tmp_path / "out-study", "a", "t2", tmp_path / "mine.tfm")
+    assert predict(small_run.model, tmp_path / "in", tmp_path).cases != before
 
 
 def test_a_run_is_not_overwritten_by_predictions(small_run, small_study):

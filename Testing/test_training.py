@@ -184,6 +184,25 @@ def test_a_broken_gpu_is_passed_over_unless_asked_for(monkeypatch):
     assert said == ["The GPU cannot be used (no kernel image is available), so the CPU is."]
 
 
+def test_a_gpu_that_is_too_small_hands_over_to_the_cpu_only_in_automatic_mode():
+    def work(compute):
+        if compute.device.type != "cpu":
+            raise RuntimeError("MPS backend out of memory")
+        return "done"
+
+    gpu, said = devices.Compute(torch.device("mps"), torch.float32), []
+    assert devices.with_cpu_fallback(work, gpu, "auto", said.append) == "done" and "goes on with the CPU" in said[0]
+    with pytest.raises(InputError, match="does not fit into the memory of the Apple GPU"):
+        devices.with_cpu_fallback(work, gpu, "mps", said.append)
+
+
+def test_the_report_names_a_case_that_was_set_aside_but_not_its_files(small_study, tmp_path):
+    edit_cohort(small_study, lambda number: {"T2": "Surname/gone.nii"} if number == 0 else {})
+    run = train(small_study, tmp_path / "run")
+    assert "Surname" in problem_of(run, "000")
+    assert "<td>000</td><td>set aside" in run.report.read_text("utf-8") and b"Surname" not in run.report.read_bytes()
+
+
 def test_bf16_is_not_emulated(monkeypatch):
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
     assert devices.choose_compute("cpu", "auto", print).dtype == torch.float32

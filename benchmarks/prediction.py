@@ -82,7 +82,8 @@ def main() -> None:
             )
             print(
                 f"{recipe} on {compute}: probabilities within {np.abs(low - high).max():.4f} of fp32 "
-                f"over {CASES} cases, which range from {high.min():.2f} to {high.max():.2f}, with {(np.abs(high - 0.5) < 0.3).sum()} from 0.2 to 0.8"
+                f"over {CASES} cases, which range from {high.min():.2f} to {high.max():.2f}, "
+                f"with {(np.abs(high - 0.5) < 0.3).sum()} from 0.2 to 0.8"
             )
 
         plain = PlainRadioFormer(SEQUENCES, 2).eval().to(compute.device, torch.bfloat16)

@@ -155,7 +155,10 @@ def _examples(plan: Plan, ensemble: Ensemble, probabilities: np.ndarray) -> list
     scored = plan.folds.scored
     own = probabilities[np.arange(len(scored)), plan.labels[scored]]
     examples = []
-    for caption, at in (("The best case", own.argmax()), ("The worst case", own.argmin())):
+    for caption, at in (
+        ("The case that fits its label best", own.argmax()),
+        ("The case that fits its label worst", own.argmin()),
+    ):
         case, predicted = plan.cases[scored[at]], int(probabilities[at].argmax())
         maps = compute_maps(ensemble, ensemble.inputs(plan.prepared, case), scoring_folds(plan, scored[at]))
         called = f"{plan.classes[predicted]} ({probabilities[at].max():.0%})"

@@ -83,4 +83,4 @@ def fixed_unit(rule: str) -> float | None:
 
 def describe_rule(rule: str) -> str:
     fixed = {TISSUE: "by nearby normal tissue", ADC: "in ADC units", CT: "in Hounsfield units"}
-    return fixed.get(rule) or (f"divided by {rule}" if fixed_unit(rule) else f"on the scale of {rule}")
+    return fixed.get(rule) or (f"divided by {rule}" if fixed_unit(rule) else f"like {rule}")

@@ -3,14 +3,17 @@
 import shutil
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
+
+import numpy as np
 
 from ..errors import InputError, Problem, listing
 from ..evaluation.tables import probability_cells
 from ..files import PathLike, file_name, write_bytes, write_json
+from ..imaging.scaling import baseline_of
 from ..learning.cross_validation import missing_sequences
-from ..learning.devices import Precision, choose_compute
+from ..learning.devices import Compute, Precision, choose_compute, with_cpu_fallback
 from ..learning.ensemble import Ensemble, Inputs
 from ..learning.saved import SavedModel
 from ..progress import Listener, Stage, silent
@@ -61,37 +64,32 @@ def predict(
     with exclusive(folder):
         _clear(folder)
         saved = SavedModel.open(model)
-        ensemble = Ensemble(saved, choose_compute(device, precision, listener))
-        prepared = prepare_for(
-            _in_model_terms(Study.open(study), saved, listener), saved.crops, saved.scaling, listener
-        )
-        patients = patient_groups(prepared.cases).tolist()
-        relatives = defaultdict(list)
-        for case, patient in zip(prepared.cases, patients, strict=True):
-            relatives[patient].append(case)
-
-        problems, rows, results = list(prepared.problems), [], []
-        stage = Stage(listener, "Predicting", len(prepared.cases))
-        for case, patient in zip(prepared.cases, patients, strict=True):
-            try:
-                if reason := missing_sequences(prepared, case, saved.recipe):
-                    raise reason
-                folds, scored_by = _folds_for(saved, relatives[patient])
-            except InputError as error:
-                problems.append(error.about(case.id))
-            else:
-                inputs = ensemble.inputs(prepared, case)
-                values = ensemble.answer(inputs, folds).model
-                cells = probability_cells(saved.classes, values)
-                by_class = dict(zip(saved.classes, values.tolist(), strict=True))
-                results.append(Prediction(case.id, cells["predicted"], by_class, scored_by, _warnings(prepared, case)))
-                rows.append({"case": case.id, **cells, "scored_by": scored_by, "warnings": results[-1].warnings})
-                if maps:
-                    _write_maps(folder / _MAPS, ensemble, prepared, case, inputs, folds, results[-1])
-            stage.advance()
+        compute = choose_compute(device, precision, listener)
+        opened = Study.open(study)
+        prepared = prepare_for(opened, saved.crops, _rules_for(opened, saved, listener), listener)
+        chosen, refused = _choose_folds(saved, prepared)
+        problems = prepared.problems + refused
         write_problems(folder, problems)
-        if not rows:
+        if not chosen:
             raise nothing_usable(problems, folder / PROBLEMS)
+
+        def predict_all(compute: Compute) -> list[Prediction]:
+            ensemble, stage, results = Ensemble(saved, compute), Stage(listener, "Predicting", len(chosen)), []
+            for case, folds in chosen:
+                results.append(_predict_case(ensemble, prepared, case, folds, folder / _MAPS if maps else None))
+                stage.advance()
+            return results
+
+        results = with_cpu_fallback(predict_all, compute, device, listener)
+        rows = [
+            {
+                "case": result.case,
+                **probability_cells(saved.classes, np.array([*result.probabilities.values()])),
+                "scored_by": result.scored_by,
+                "warnings": result.warnings,
+            }
+            for result in results
+        ]
         write_table(folder / _PREDICTIONS, list(rows[0]), rows)
         shutil.rmtree(folder / _PREVIOUS, ignore_errors=True)
     return Predictions(folder, results, problems)
@@ -114,30 +112,62 @@ def _clear(folder: Path) -> None:
     (folder / PROBLEMS).unlink(missing_ok=True)
 
 
-def _in_model_terms(study: Study, model: SavedModel, listener: Listener) -> Study:
-    """The model's rules apply, under the model's spelling of each sequence."""
-    known = {text_key(name): name for name in model.scaling}
-    spelling = {name: known.get(text_key(name), name) for name in study.sequences}
-    if unknown := [name for name in study.sequences if text_key(name) not in known]:
-        absent = [name for name in model.scaling if name not in spelling.values()]
-        if absent:
+def _rules_for(study: Study, model: SavedModel, listener: Listener) -> dict[str, str]:
+    """The model's sequences and rules, in the model's order and the study's spelling."""
+    own = {text_key(name): name for name in study.sequences}
+    spelling = {name: own.get(text_key(name), name) for name in model.scaling}
+    if unknown := [name for name in study.sequences if name not in spelling.values()]:
+        if absent := [name for name in model.scaling if text_key(name) not in own]:
             raise InputError(
                 f"The model needs {listing(absent)}, and does not know the study's {listing(unknown)}.",
                 "Give sequences the model's names, or leave the unknown ones out, and import again.",
             )
         listener(f"The model does not use {listing(unknown)}.")
-    cases = [replace(case, scans={spelling[name]: path for name, path in case.scans.items()}) for case in study.cases]
-    return replace(study, cases=cases, reference=spelling.get(study.reference, study.reference))
+    baselines = {name: baseline_of(name, model.scaling) for name in model.scaling}
+    return {
+        spelling[name]: spelling[rule] if baselines[name] not in (name, None) else rule
+        for name, rule in model.scaling.items()
+    }
 
 
-def _folds_for(model: SavedModel, relatives: Sequence[PreparedCase]) -> tuple[Sequence[int], str]:
-    folds = sorted(model.folds_that_held_out(relatives))
-    if len(folds) > 1:
-        raise InputError(
-            "Its patient has images in several training folds, so every fold's model has seen them.",
-            "Train again with the `patient` column of this study.",
-        )
-    return (folds, f"fold {model.folds[folds[0]]}") if folds else (range(len(model.folds)), "all folds")
+def _choose_folds(model: SavedModel, prepared: Prepared) -> tuple[list[tuple[PreparedCase, list[int]]], list[Problem]]:
+    """The folds that may score each case, and the cases that none may."""
+    patients = patient_groups(prepared.cases).tolist()
+    held_out_by: dict[int, set[int]] = defaultdict(set)
+    for case, patient in zip(prepared.cases, patients, strict=True):
+        held_out_by[patient] |= model.folds_that_held_out(case)
+    chosen, refused = [], []
+    for case, patient in zip(prepared.cases, patients, strict=True):
+        reason = missing_sequences(prepared, case, model.recipe)
+        if case.id in prepared.without_scans:
+            reason = InputError("Its scans are no longer where cohort.csv says.", "Put them back, or import again.")
+        elif len(held_out_by[patient]) > 1:
+            reason = InputError(
+                "Its patient has images in several training folds, so every fold's model has seen them.",
+                "Train again with the `patient` column of this study.",
+            )
+        if reason:
+            refused.append(reason.about(case.id))
+        else:
+            chosen.append((case, list(held_out_by[patient] or range(len(model.folds)))))
+    return chosen, refused
+
+
+def _predict_case(
+    ensemble: Ensemble, prepared: Prepared, case: PreparedCase, folds: list[int], maps: Path | None
+) -> Prediction:
+    model, inputs = ensemble.model, ensemble.inputs(prepared, case)
+    values = ensemble.answer(inputs, folds).model
+    prediction = Prediction(
+        case.id,
+        model.classes[values.argmax()],
+        dict(zip(model.classes, values.tolist(), strict=True)),
+        f"fold {model.folds[folds[0]]}" if len(folds) == 1 else "all folds",
+        _warnings(prepared, case),
+    )
+    if maps:
+        _write_maps(maps, ensemble, prepared, case, inputs, folds, prediction)
+    return prediction
 
 
 def _warnings(prepared: Prepared, case: PreparedCase) -> str:

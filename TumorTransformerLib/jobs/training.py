@@ -10,10 +10,9 @@ from ..errors import InputError, listing
 from ..evaluation.report import Run, write_results
 from ..files import PathLike, read_versioned_json, write_json
 from ..learning.cross_validation import Plan, make_plan, score_held_out, train_folds
-from ..learning.devices import Precision, choose_compute
+from ..learning.devices import Compute, Precision, choose_compute, with_cpu_fallback
 from ..learning.ensemble import Ensemble
 from ..learning.recipes import ModelName, RecipeName, recipe_named
-from ..learning.trainer import DeviceTooSmallError
 from ..progress import Listener, silent
 from ..study.prepared import MANIFEST, Prepared
 from .guards import exclusive
@@ -71,18 +70,13 @@ def train(
     for problem in plan.folds.problems:
         listener(str(problem))
 
+    def finish(compute: Compute) -> Run:
+        ensemble = Ensemble(train_folds(plan, folder, compute, listener), compute)
+        return write_results(folder, plan, ensemble, score_held_out(plan, ensemble, listener))
+
     with exclusive(folder), torch.random.fork_rng(devices=[]):
         _claim(folder, plan)
-        try:
-            saved = train_folds(plan, folder, compute, listener)
-        except DeviceTooSmallError as error:
-            if device != "auto" or compute.device.type == "cpu":
-                raise
-            listener(f"{error.problem} Training goes on with the CPU.")
-            compute = choose_compute("cpu", precision, listener)
-            saved = train_folds(plan, folder, compute, listener)
-        ensemble = Ensemble(saved, compute)
-        return write_results(folder, plan, ensemble, score_held_out(plan, ensemble, listener))
+        return with_cpu_fallback(finish, compute, device, listener)
 
 
 def _earlier_run(folder: Path) -> dict[str, str] | None:

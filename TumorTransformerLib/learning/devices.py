@@ -1,8 +1,9 @@
 """Where to compute, and in which precision."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeVar
 
 import torch
 
@@ -10,6 +11,7 @@ from ..errors import InputError
 from ..progress import Listener
 
 Precision = Literal["auto", "fp32", "bf16"]
+Result = TypeVar("Result")
 
 _LEAST_BYTES_FOR_FULL = 6 * 2**30
 _RESIDENT_BYTES_IN_RAM = 2**30
@@ -53,6 +55,20 @@ def choose_compute(device: str, precision: Precision, listener: Listener) -> Com
     chosen = torch.device(device)
     low = precision == "bf16" or (precision == "auto" and has_fast_bf16(chosen))
     return Compute(chosen, torch.bfloat16 if low else torch.float32)
+
+
+def with_cpu_fallback(work: Callable[[Compute], Result], compute: Compute, device: str, listener: Listener) -> Result:
+    """If a GPU that `auto` chose is too small, the work goes on with the CPU."""
+    try:
+        return work(compute)
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
+        problem = f"One case does not fit into the memory of {compute}."
+        if device != "auto" or compute.device.type == "cpu":
+            raise InputError(problem, "Close other programs, or use --recipe quick or --device cpu.") from error
+    listener(f"{problem} The job goes on with the CPU.")
+    return work(choose_compute("cpu", "auto", listener))
 
 
 def has_fast_bf16(device: torch.device) -> bool:

@@ -50,10 +50,6 @@ class Ensemble:
             _load(encoder.load_state_dict, model.folder / ENCODER)
             self._shared_encoder = for_inference(encoder, compute)
 
-    @property
-    def all_folds(self) -> range:
-        return range(len(self.model.folds))
-
     def inputs(self, prepared: Prepared, case: PreparedCase) -> Inputs:
         arrays = (prepared.arrays(case), prepared.present(case), np.float32(log_size(case)))
         crops, present, size = (torch.as_tensor(array)[None].to(self.compute.device) for array in arrays)

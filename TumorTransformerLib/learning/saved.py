@@ -1,6 +1,5 @@
 """The saved model: JSON and safetensors in one movable folder. No pickle, image or identifier."""
 
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -38,21 +37,20 @@ class SavedModel:
     def open(cls, folder: PathLike) -> "SavedModel":
         """`folder` is a model, or the run that holds one."""
         folder = Path(folder)
-        if folder.is_file() and folder.name != DESCRIPTION:
+        if folder.is_file():
             raise InputError(
                 f"{folder} is a single file. Pickled models (.pt, .pth, .pkl) can run code, and are never loaded.",
                 "Give the `model` folder that `train` wrote.",
             )
-        found = [place for place in (folder, folder / "model", folder.parent) if (place / DESCRIPTION).is_file()]
-        if not found or (found[0] == folder.parent and not folder.is_file()):
+        found = next((place for place in (folder, folder / "model") if (place / DESCRIPTION).is_file()), None)
+        if found is None:
             raise InputError(
-                f"{folder} holds no finished model.",
-                "Give the `model` folder of a run; repeat `train` to finish one.",
+                f"{folder} holds no finished model.", "Give the `model` folder of a run; repeat `train` to finish one."
             )
-        content = read_versioned_json(found[0] / DESCRIPTION, FORMAT)
+        content = read_versioned_json(found / DESCRIPTION, FORMAT)
         try:
             return cls(
-                found[0],
+                found,
                 Recipe.from_json(content["recipe"]),
                 content["classes"],
                 dict(content["sequences"]),
@@ -63,7 +61,7 @@ class SavedModel:
                 content["held_out_by"],
             )
         except (KeyError, TypeError) as error:
-            raise InputError(f"{found[0] / DESCRIPTION} is damaged ({error}).", "Copy the model again.") from error
+            raise InputError(f"{found / DESCRIPTION} is damaged ({error}).", "Copy the model again.") from error
 
     def save(self) -> None:
         """Written after the weights: a folder with a description is complete."""
@@ -83,9 +81,9 @@ class SavedModel:
         }
         write_json(self.folder / DESCRIPTION, description)
 
-    def folds_that_held_out(self, cases: Sequence[PreparedCase]) -> set[int]:
-        """Empty if none of these cases' images was trained on."""
-        return {self.held_out_by[key] for case in cases for key in salted(self.salt, case) if key in self.held_out_by}
+    def folds_that_held_out(self, case: PreparedCase) -> set[int]:
+        """Empty if none of the case's images was trained on."""
+        return {self.held_out_by[key] for key in salted(self.salt, case) if key in self.held_out_by}
 
 
 def salted(salt: str, case: PreparedCase) -> list[str]:

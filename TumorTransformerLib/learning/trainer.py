@@ -25,10 +25,6 @@ from .weights import write_tensors
 CHECKPOINT_SECONDS = 20.0
 
 
-class DeviceTooSmallError(InputError):
-    """Not even one case fits."""
-
-
 def steps_per_epoch(schedule: Schedule, cases: int) -> int:
     return math.ceil(cases / schedule.batch_size)
 
@@ -95,11 +91,6 @@ class Trainer:
 
     def _step(self, batch: Tensor, share: float) -> Tensor:
         while (loss := self._gradients(batch)) is None:
-            if self._at_once == 1:
-                raise DeviceTooSmallError(
-                    f"One case does not fit into the memory of {self._compute}.",
-                    "Use --recipe quick, or --device cpu.",
-                )
             self._at_once = math.ceil(self._at_once / 2)
             self._listener(f"Memory ran out, so each batch now goes through {self._at_once} cases at a time.")
         if self._schedule.gradient_limit:
@@ -119,7 +110,7 @@ class Trainer:
                 loss.backward()
                 total += loss.detach()
         except RuntimeError as error:
-            if not is_out_of_memory(error):
+            if self._at_once == 1 or not is_out_of_memory(error):
                 raise
             return None
         return total

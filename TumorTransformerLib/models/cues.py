@@ -86,7 +86,9 @@ def _eroded(lesion: Tensor) -> Tensor:
 def _lesion_median(images: Tensor, lesion: Tensor) -> Tensor:
     images, lesion = images[..., 1::3, 1::3].flatten(2), lesion[..., 1::3, 1::3].flatten(2)
     inside = lesion >= lesion.amax(dim=2, keepdim=True) / 2
-    return images.masked_fill(~inside, torch.nan).nanmedian(dim=2).values
+    # By sorting, which every device has.
+    middle = ((inside.sum(dim=2, keepdim=True) - 1) // 2).expand(-1, images.shape[1], -1)
+    return images.masked_fill(~inside, torch.inf).sort(dim=2).values.gather(2, middle)[..., 0]
 
 
 def _unexplained(images: Tensor, core: Tensor) -> Tensor:

@@ -32,11 +32,12 @@ def prepare_study(study: Study, settings: CropSettings, rules: dict[str, str], l
     problems = study.problems + [result for result in results if isinstance(result, Problem)]
     set_aside = list(dict.fromkeys(problem.case for problem in problems if problem.effect == "set aside"))
     problems += [problem for case in cases for problem in case.problems]
-    prepared = Prepared(preparer.folder, settings, rules, cases, set_aside, problems)
+    prepared = Prepared(preparer.folder, settings, rules, cases, set_aside, problems, frozenset(preparer.without_scans))
     if preparer.without_scans:
-        listener(f"The scans of {len(preparer.without_scans)} cases are not here, so their earlier crops are used.")
+        listener(f"The scans of {len(preparer.without_scans)} cases are not here. Their earlier crops can still train.")
     if cases:
         prepared.save()
+        prepared.remove_unused()
     write_problems(study.folder, problems)
     pairs = [{"case": case.id, **pair} for case in cases for pair in case.findings.alignments]
     columns = ("case", "sequence", "reference", "status", "score", "shift_mm", "turn_degrees")

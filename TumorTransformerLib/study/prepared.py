@@ -63,6 +63,8 @@ class Prepared:
     """Only the IDs: the reasons name source files, and stay in the study."""
     problems: list[Problem] = field(default_factory=list)
     """Everything in the study's problems.csv, where the study is at hand."""
+    without_scans: frozenset[str] = frozenset()
+    """Cases whose scans are gone, so that their earlier crops stand in."""
 
     @cached_property
     def sequences(self) -> list[str]:
@@ -86,6 +88,13 @@ class Prepared:
             "set_aside": self.set_aside,
         }
         write_json(self.folder / MANIFEST, manifest)
+
+    def remove_unused(self) -> None:
+        """A case that has left the study must not travel on in this folder."""
+        keys = {case.key for case in self.cases}
+        for path in [*self.folder.glob("crops/[!.]*"), *self.folder.glob("tokens/*/[!.]*")]:
+            if path.stem not in keys:
+                path.unlink(missing_ok=True)
 
     def present(self, case: PreparedCase) -> np.ndarray:
         return np.array([name in case.findings.statistics for name in self.sequences])
