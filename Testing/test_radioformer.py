@@ -79,7 +79,7 @@ def test_levels_two_and_three_are_the_papers_equations_and_blind_to_slice_order(
 @pytest.mark.parametrize("recipe", ["paper", "full"])
 @pytest.mark.parametrize("ablation", ABLATIONS, ids=str)
 def test_every_ablation_trains_all_its_parameters(recipe, ablation):
-    network = network_of(recipe, members=1, **ablation)
+    network = network_of(recipe, members=1, level2_depth=2, **ablation)
     reading = read(network, windows())
     assert reading.logits.shape == (1, 1, 3) and reading.attention.shape == (1, 12, 49)
     reading.logits[..., 0].sum().backward()

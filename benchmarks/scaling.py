@@ -1,6 +1,6 @@
 """Every command's time and peak memory on a synthetic cohort, and on one ten times its size.
 
-python -m benchmarks.scaling [--cases 50]
+python -m benchmarks.scaling [--cases 30]
 """
 
 import argparse
@@ -14,7 +14,7 @@ from .timing import timed_command
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--cases", type=int, default=50)
+    parser.add_argument("--cases", type=int, default=30)
     small = parser.parse_args().cases
     costs: dict[str, list[str]] = {}
     for count in (small, 10 * small):

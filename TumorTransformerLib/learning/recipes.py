@@ -96,16 +96,8 @@ _QUICK = Recipe(
 )
 _FULL = Recipe(
     "full",
-    replace(
-        _QUICK.network,
-        encoder_depth=12,
-        frozen=False,
-        token_width=64,
-        width=64,
-        level2_depth=2,
-        level3_depth=2,
-    ),
-    replace(_QUICK.schedule, epochs=60, least_steps=400, batch_size=8, learning_rate=1e-3, encoder_rate_share=0.02),
+    replace(_QUICK.network, encoder_depth=6, frozen=False),
+    replace(_QUICK.schedule, epochs=80, least_steps=400, encoder_rate_share=0.007),
 )
 _PAPER = Recipe("paper", RadioFormerConfig(), Schedule(), as_published=True, blend=False)
 RECIPES = {recipe.name: recipe for recipe in (_QUICK, _FULL, _PAPER)}
