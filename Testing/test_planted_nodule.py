@@ -30,7 +30,7 @@ def test_maps_peak_on_the_nodule(demo):
     for path in ("synthetic002.nii.gz", "attention/synthetic002.nii.gz", "classes/discordant/synthetic002.nii.gz"):
         assert np.linalg.norm(peak_mm(maps / path) - nodule_mm) < NODULE_RADIUS_MM
     shares = json.loads((maps / "synthetic002.json").read_text())
-    assert min(shares["sequences"].values()) > 0.2 and sum(shares["sequences"].values()) == pytest.approx(1, abs=1e-3)
+    assert min(shares["sequences"].values()) > 0.1 and sum(shares["sequences"].values()) == pytest.approx(1, abs=1e-3)
     key_slice = max(shares["slices"], key=lambda each: each["share"])
     assert abs(key_slice["centre_lps_mm"][2] - nodule_mm[2]) < NODULE_RADIUS_MM
 

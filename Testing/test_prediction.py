@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import pytest
@@ -50,6 +51,8 @@ def test_a_missing_sequence_is_said_and_a_misnamed_one_refused(small_run, tmp_pa
     folder = write_case(tmp_path / "new", 60, ("T1", "T2"))
     table = write_rows(tmp_path / "t.csv", [{"case": "a", **files(folder, "T1", "mask")}])
     assert predict(small_run.model, table, tmp_path).cases[0].warnings == "Scored without T2."
+    library.predict(small_run.model, tmp_path / "out-study", tmp_path / "out", maps=True)
+    assert json.loads((tmp_path / "out/maps/a.json").read_text())["sequences"] == {"T1": 1, "T2": 0}
     write_rows(table, [{"case": "a", **files(folder, "T1", "mask"), "T2w": folder / "T2.nii.gz"}])
     with pytest.raises(InputError, match="needs T2, and does not know the study's T2w"):
         predict(small_run.model, table, tmp_path, "other")

@@ -46,7 +46,8 @@ def test_the_papers_network_has_the_size_that_its_description_gives():
     assert matrices == (12 + 2 + 4) * block + 3 * 16 * 16 * 384 + 8 * 384**2 + 7 * 384
     with FlopCounterMode(display=False) as counter, torch.no_grad():
         read(network, windows(sequences=8))
-    assert counter.get_total_flops() == pytest.approx(209.8e9, rel=0.02)  # as published
+    attention_products = counter.get_flop_counts()["Global"][torch.ops.aten.bmm]
+    assert counter.get_total_flops() - attention_products == pytest.approx(209.8e9, rel=0.01)  # as published
 
 
 def test_level_one_is_timms_pretrained_vit():

@@ -135,6 +135,7 @@ def test_a_failed_alignment_is_listed_until_the_user_accepts_it(tmp_path, phanto
 def test_a_users_correction_wins_and_is_never_overwritten(tmp_path, phantom, how):
     study = study_of(tmp_path, phantom)
     automatic = library.prepare(study)
+    automatic_crop = automatic.arrays(automatic.cases[0])[1]
     path = study / "transforms/a/T2_to_T1.tfm"
     assert error_mm(to_matrix(sitk.ReadTransform(str(path))), phantom.motion, lesion_of(phantom)) < 0.4
     if how == "edited":
@@ -151,7 +152,7 @@ def test_a_users_correction_wins_and_is_never_overwritten(tmp_path, phantom, how
     corrected = library.prepare(study)
     assert path.read_bytes() == written
     assert [rows_of(study / "registration.csv")[0][column] for column in ("status", "shift_mm")] == ["corrected", "5.0"]
-    assert not np.array_equal(corrected.arrays(corrected.cases[0])[1], automatic.arrays(automatic.cases[0])[1])
+    assert not np.array_equal(corrected.arrays(corrected.cases[0])[1], automatic_crop)
     library.review(study, "a", "T2", "reset")
     assert library.prepare(study).cases == automatic.cases
 

@@ -24,7 +24,13 @@ def prepare(
     listener: Listener = silent,
 ) -> Prepared:
     """Align and crop every case that has changed. The result's `folder` is all that `train` needs."""
-    as_published = recipe_named(model, recipe).as_published
+    prepared = prepare_for_training(study, recipe_named(model, recipe).as_published, listener)
+    # Only here, and not when another job prepares by the way: a running training may still read the old crops.
+    prepared.remove_unused()
+    return prepared
+
+
+def prepare_for_training(study: PathLike, as_published: bool, listener: Listener) -> Prepared:
     opened = Study.open(study)
     settings = CropSettings(as_published, whole_volume=not any(case.is_marked for case in opened.cases))
     if settings.whole_volume and opened.cases:

@@ -16,7 +16,7 @@ from ..learning.recipes import ModelName, RecipeName, recipe_named
 from ..progress import Listener, silent
 from ..study.prepared import MANIFEST, Prepared
 from .guards import exclusive
-from .preparing import prepare
+from .preparing import prepare_for_training
 
 RUN_FORMAT = 1
 RUN_DESCRIPTION = "run.json"
@@ -65,7 +65,7 @@ def train(
         if prepared.settings.as_published != chosen.as_published:
             raise InputError(f"The crops in {study} are not for the recipe {name}.", f"Run `prepare --recipe {name}`.")
     else:
-        prepared = prepare(study, model=model, recipe=recipe, listener=listener)
+        prepared = prepare_for_training(study, chosen.as_published, listener)
     plan = make_plan(prepared, chosen, folds, seed)
     for problem in plan.folds.problems:
         listener(str(problem))

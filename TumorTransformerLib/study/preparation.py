@@ -37,7 +37,6 @@ def prepare_study(study: Study, settings: CropSettings, rules: dict[str, str], l
         listener(f"The scans of {len(preparer.without_scans)} cases are not here. Their earlier crops can still train.")
     if cases:
         prepared.save()
-        prepared.remove_unused()
     write_problems(study.folder, problems)
     pairs = [{"case": case.id, **pair} for case in cases for pair in case.findings.alignments]
     columns = ("case", "sequence", "reference", "status", "score", "shift_mm", "turn_degrees")
