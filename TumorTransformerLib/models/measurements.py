@@ -11,7 +11,7 @@ from ..imaging.intensities import STATISTICS
 from ..study.folds import stratified_folds
 from ..study.prepared import PreparedCase
 
-_INVERSE_PENALTY = 0.1
+_PENALTY = 10.0
 _INNER_FOLDS, _INNER_REPEATS = 5, 3
 
 
@@ -66,8 +66,9 @@ def _logistic(values: np.ndarray, labels: np.ndarray) -> MeasurementModel:
 
     known = np.ma.masked_invalid(values)
     centre, spread = known.mean(axis=0).filled(0), known.std(axis=0).filled(0)
-    spread = np.where(spread > 1e-6, spread, np.inf)
-    fitted = LogisticRegression(C=_INVERSE_PENALTY, class_weight="balanced", max_iter=1000)
+    # The penalty is set through the inputs' scale, because scikit-learn's releases name it differently.
+    spread = np.where(spread > 1e-6, spread * np.sqrt(_PENALTY), np.inf)
+    fitted = LogisticRegression(class_weight="balanced", max_iter=1000)
     fitted.fit(np.nan_to_num(values - centre) / spread, labels)
     weights, offsets = (fitted.coef_ / spread).T, fitted.intercept_
     if len(offsets) == 1:
