@@ -7,6 +7,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from TumorTransformerLib.imaging.geometry import Volume, about, apply
+from TumorTransformerLib.jobs.phantoms import random_direction
 
 # The surroundings move as one out to the first radius, and not at all beyond the second.
 CARRIED_MM, STILL_MM = 30.0, 60.0
@@ -18,20 +19,15 @@ class Planted:
     truth: np.ndarray  # from a point near the lesion in the untouched scan to where it now lies
 
 
-def _direction(random: np.random.Generator) -> np.ndarray:
-    vector = random.normal(size=3)
-    return vector / np.linalg.norm(vector)
-
-
 def plant(scan: Volume, lesion_mm: np.ndarray, random: np.random.Generator, local: bool) -> Planted:
     """Move the scan by 5-30 mm and up to 8 degrees; if `local`, the surroundings by 10-15 mm more."""
-    turn = Rotation.from_rotvec(_direction(random) * random.uniform(2, 8), degrees=True).as_matrix()
-    motion = about(scan.grid.centre_mm, turn, _direction(random) * random.uniform(5, 30))
+    turn = Rotation.from_rotvec(random_direction(random) * random.uniform(2, 8), degrees=True).as_matrix()
+    motion = about(scan.grid.centre_mm, turn, random_direction(random) * random.uniform(5, 30))
     moved_grid = scan.grid.moved(motion)
     if not local:
         return Planted(Volume(scan.voxels, moved_grid), motion)
     while True:  # a lesion pushed out of the slab could not be aligned by anyone
-        shift_mm = _direction(random) * random.uniform(10, 15)
+        shift_mm = random_direction(random) * random.uniform(10, 15)
         if scan.grid.contains(lesion_mm + 1.2 * shift_mm):
             break
     index = np.indices(scan.grid.shape, dtype=np.float32).reshape(3, -1).T

@@ -45,9 +45,9 @@ def make_phantom(number: int, seed: int = 0, misaligned: bool = True) -> Phantom
     sign = random.choice([-1, 1])
     signs = {"T1": sign, "T2": sign if label == "concordant" else -sign}
     centre_mm, radii_mm = random.uniform(-15, 15, 3), random.uniform(15, 21, 3)
-    nodule_mm = centre_mm + _direction(random) * (radii_mm - NODULE_RADIUS_MM - 1) * random.uniform(0.65, 0.95)
-    turn = Rotation.from_rotvec(_direction(random) * random.uniform(1, 6), degrees=True).as_matrix()
-    motion = about(centre_mm, turn, _direction(random) * random.uniform(4, 15))
+    nodule_mm = centre_mm + random_direction(random) * (radii_mm - NODULE_RADIUS_MM - 1) * random.uniform(0.65, 0.95)
+    turn = Rotation.from_rotvec(random_direction(random) * random.uniform(1, 6), degrees=True).as_matrix()
+    motion = about(centre_mm, turn, random_direction(random) * random.uniform(4, 15))
     pattern = ndimage.gaussian_filter(random.normal(size=(40, 40, 40)), 1.3)
     pattern /= pattern.std()
 
@@ -81,7 +81,7 @@ def write_phantoms(folder: Path, count: int, seed: int = 0, listener: Listener =
     return {row["case"]: nodule_mm for row, nodule_mm in written}
 
 
-def _direction(random: np.random.Generator) -> np.ndarray:
+def random_direction(random: np.random.Generator) -> np.ndarray:
     vector = random.normal(size=3)
     return vector / np.linalg.norm(vector)
 

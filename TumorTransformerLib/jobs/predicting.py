@@ -171,7 +171,7 @@ def _predict_case(
 
 
 def _warnings(prepared: Prepared, case: PreparedCase) -> str:
-    missing = [name for name in prepared.sequences if name not in case.findings.statistics]
+    missing = prepared.missing(case)
     doubts = [problem.problem for problem in case.problems if problem.effect == "review"]
     return " ".join([f"Scored without {listing(missing)}."] * bool(missing) + doubts)
 

@@ -49,14 +49,10 @@ def train(
     folder, compute = Path(run), choose_compute(device, precision, listener)
     earlier = _earlier_run(folder)
     name: str = recipe
-    if recipe == "auto":
-        name = (
-            earlier["recipe"]
-            if earlier and earlier["recipe"] != "paper"
-            else "full"
-            if compute.suits_full_recipe
-            else "quick"
-        )
+    if recipe == "auto" and earlier and earlier["recipe"] != "paper":
+        name = earlier["recipe"]
+    elif recipe == "auto":
+        name = "full" if compute.suits_full_recipe else "quick"
     chosen = recipe_named(model, name).with_settings(settings or {})
     listener(f"Recipe {name}{' (chosen automatically)' * (recipe == 'auto')}, on {compute}.")
 

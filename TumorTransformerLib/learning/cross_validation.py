@@ -49,7 +49,7 @@ class Plan:
 
 def missing_sequences(prepared: Prepared, case: PreparedCase, recipe: Recipe) -> InputError | None:
     """Why this recipe cannot use the case, if it cannot."""
-    missing = [name for name in prepared.sequences if name not in case.findings.statistics]
+    missing = prepared.missing(case)
     if missing and recipe.as_published:
         return InputError(
             f"It lacks {listing(missing)}, and the paper's recipe needs every sequence.",

@@ -96,6 +96,9 @@ class Prepared:
             if path.stem not in keys:
                 path.unlink(missing_ok=True)
 
+    def missing(self, case: PreparedCase) -> list[str]:
+        return [name for name in self.sequences if name not in case.findings.statistics]
+
     def present(self, case: PreparedCase) -> np.ndarray:
         return np.array([name in case.findings.statistics for name in self.sequences])
 
