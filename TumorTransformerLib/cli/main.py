@@ -11,7 +11,9 @@ from typer import Argument, Option
 import TumorTransformerLib as library
 
 from ..errors import InputError
+from . import importing, reading
 from .console import print_problems, print_run, progress
+from .options import Device, Model, Precision, Recipe, StudyFolder, named_values
 
 DOUBTFUL_STATUS = 3
 
@@ -23,14 +25,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-StudyFolder = Annotated[Path, Argument(help="The study folder.")]
-Model = Annotated[Literal["radioformer"], Option(help="The method.")]
-Recipe = Annotated[
-    Literal["auto", "quick", "full", "paper"],
-    Option(help="quick: minutes on a laptop. full: for a GPU. paper: as published. auto: by the hardware."),
-]
-Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
-Precision = Annotated[Literal["auto", "fp32", "bf16"], Option(help="auto takes bf16 where it is faster.")]
+app.add_typer(importing.app)
+app.add_typer(reading.app)
 
 
 @app.command()
@@ -45,43 +41,6 @@ def demo(
     print(f"Picture: {result.picture}")
     print(f"The map peaks on the planted nodule in {result.peaks_on_nodule} of {len(result.peak_errors_mm)} cases.")
     print("These cases are synthetic: the figures say nothing about real lesions.")
-
-
-@app.command("import")
-def import_study(
-    source: Annotated[Path, Argument(help="A folder with a folder per case, or a cohort table.")],
-    study: StudyFolder,
-    labels: Annotated[Path | None, Option(metavar="TABLE", help="The label table for a folder of cases.")] = None,
-    label: Annotated[str | None, Option(metavar="COLUMN", help="The column that holds the classes.")] = None,
-    reference: Annotated[str | None, Option(metavar="SEQUENCE", help="The one that the others align to.")] = None,
-    segment: Annotated[str | None, Option(metavar="NAME", help="The lesion's segment in each mask, or 'all'.")] = None,
-    scaling: Annotated[
-        list[str] | None,
-        Option(metavar="SEQUENCE=RULE", help="tissue, adc, ct, a number, or another sequence."),
-    ] = None,
-) -> None:
-    """Make a study from scans and a table."""
-    from ..imaging.scaling import describe_rule
-
-    with progress() as listener:
-        result = library.import_study(
-            source,
-            study,
-            labels=labels,
-            label=label,
-            reference=reference,
-            segment=segment,
-            scaling=_pairs(scaling),
-            listener=listener,
-        )
-    print_problems(result.problems, study)
-    classes = Counter(case.label or "unlabelled" for case in result.cases)
-    print(f"Cases: {len(result.cases)} ({', '.join(f'{name}: {count}' for name, count in sorted(classes.items()))})")
-    for name, rule in result.scaling.items():
-        count = sum(name in case.scans for case in result.cases)
-        print(f"  {name}: in {count}, scaled {describe_rule(rule)}{', the reference' * (name == result.reference)}")
-    if not any(case.patient for case in result.cases):
-        print("There is no `patient` column, so each case counts as its own patient.")
 
 
 @app.command()
@@ -135,7 +94,7 @@ def train(
             seed=seed,
             device=device,
             precision=precision,
-            settings=_pairs(settings),
+            settings=named_values(settings),
             listener=listener,
         )
     print_run(result)
@@ -174,12 +133,6 @@ def register(
         raise typer.Exit(DOUBTFUL_STATUS)
     movement = f"{result.shift_mm:.1f} mm and {result.turn_degrees:.1f} degrees"
     print(f"{result.status.capitalize()}: {movement}, score {result.score:.2f}. Written to {out}")
-
-
-def _pairs(texts: list[str] | None) -> dict[str, str]:
-    if bad := [text for text in texts or () if "=" not in text]:
-        raise InputError(f"'{bad[0]}' has no value.", "Write it as NAME=VALUE.")
-    return {name.strip(): value.strip() for name, _, value in (text.partition("=") for text in texts or ())}
 
 
 def main() -> None:
