@@ -27,6 +27,7 @@ def import_study(
         list[str] | None,
         Option(metavar="SEQUENCE=RULE", help="tissue, adc, ct, a number, or another sequence."),
     ] = None,
+    classes: Annotated[str | None, Option(metavar="A,B,C", help="Keep only these classes.")] = None,
 ) -> None:
     """Make a study from scans and a table."""
     from ..imaging.scaling import describe_rule
@@ -40,11 +41,12 @@ def import_study(
             reference=reference,
             segment=segment,
             scaling=named_values(scaling),
+            classes=classes.split(",") if classes else (),
             listener=listener,
         )
     print_problems(result.problems, study)
-    classes = Counter(case.label or "unlabelled" for case in result.cases)
-    print(f"Cases: {len(result.cases)} ({', '.join(f'{name}: {count}' for name, count in sorted(classes.items()))})")
+    counts = Counter(case.label or "unlabelled" for case in result.cases)
+    print(f"Cases: {len(result.cases)} ({', '.join(f'{name}: {count}' for name, count in sorted(counts.items()))})")
     for name, rule in result.scaling.items():
         count = sum(name in case.scans for case in result.cases)
         print(f"  {name}: in {count}, scaled {describe_rule(rule)}{', the reference' * (name == result.reference)}")

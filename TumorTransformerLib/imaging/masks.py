@@ -84,6 +84,10 @@ def _slicer_segments(content: ImageFile) -> list[Segment]:
 
 
 def _labels(voxels: np.ndarray, name: str) -> list[Segment]:
+    if name.lower().endswith((".jpg", ".jpeg")):
+        # JPEG leaves faint ripples around every edge.
+        brightest = voxels.max(axis=-1) if voxels.ndim == 4 else voxels
+        voxels = brightest > brightest.max() / 2
     if voxels.ndim == 4:
         voxels = _painted(voxels)
     if voxels.dtype.kind == "f":

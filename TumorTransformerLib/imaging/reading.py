@@ -4,6 +4,7 @@ NIfTI goes through nibabel, because ITK's reader turns NaN into zero, pads a tru
 drops shear, all without a word. Every other format goes through SimpleITK.
 """
 
+import math
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,14 +17,16 @@ import SimpleITK as sitk
 from nibabel.filebasedimages import ImageFileError
 from nibabel.spatialimages import HeaderDataError
 from numpy.lib.recfunctions import structured_to_unstructured
+from PIL import Image
 
 from ..errors import InputError
 from ..files import atomic
-from .geometry import Grid, Volume, affine
+from .geometry import AXIAL, Grid, Volume, affine
 from .itk import grid_of, volume_view
 
 MOST_VOXELS = 1_000_000_000
 NOTABLE_SKEW_DEGREES = 0.005
+PICTURE_ENDINGS = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
 
 _RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _IJK_TO_KJI = [2, 1, 0, 3]
@@ -52,6 +55,8 @@ class ImageFile:
 def read_grid(path: Path) -> Grid:
     """Read and check the header alone."""
     with _explained(path):
+        if _is_array(path):
+            return _array(path).grid
         return _nifti_grid(nibabel.load(path), path) if _is_nifti(path) else _itk_header(path)[1]
 
 
@@ -62,10 +67,14 @@ def read_file(path: Path) -> ImageFile:
             grid = _nifti_grid(nifti, path)
             voxels = np.asanyarray(nifti.dataobj).T.reshape(grid.shape)
             return ImageFile(Volume(structured_to_unstructured(voxels) if voxels.dtype.names else voxels, grid), {})
-        image = _itk_header(path)[0].Execute()
+        if _is_array(path):
+            mapped = _array(path)
+            return ImageFile(Volume(np.array(mapped.voxels), mapped.grid), {})
+        reader, grid = _itk_header(path)
+        image = reader.Execute()
         view = volume_view(image)
         metadata = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys() if key.startswith("Segment")}
-        return ImageFile(Volume(view.voxels.copy(), view.grid), metadata)
+        return ImageFile(Volume(view.voxels.copy(), grid), metadata)
 
 
 def read_volume(path: Path) -> Volume:
@@ -76,9 +85,11 @@ def read_volume(path: Path) -> Volume:
 def as_scan(volume: Volume, name: str) -> Volume:
     voxels = volume.voxels
     if voxels.ndim == 4:
-        if voxels.dtype != np.uint8 or voxels.shape[-1] not in (3, 4):
-            raise _several_volumes(name, voxels.shape[-1])
-        voxels = voxels[..., :3].mean(axis=-1, dtype=np.float32)
+        channels = voxels.shape[-1]
+        is_picture = len(voxels) == 1 and voxels.dtype.kind == "u" and channels <= 4
+        if not is_picture and (voxels.dtype != np.uint8 or channels not in (3, 4)):
+            raise _several_volumes(name, channels)
+        voxels = voxels[..., : 3 if channels > 2 else 1].mean(axis=-1, dtype=np.float32)
     if np.iscomplexobj(voxels):
         raise InputError(f"{name} holds complex numbers.", "Save its magnitude instead.")
     return Volume(voxels, volume.grid).canonical()
@@ -92,6 +103,37 @@ def write_nifti(path: Path, volume: Volume) -> None:
     nifti.header.set_xyzt_units("mm")
     with atomic(path) as scratch:
         nibabel.save(nifti, scratch)
+
+
+def write_picture(path: Path, pixels: np.ndarray) -> None:
+    """`pixels` is rows by columns, with any colours last."""
+    with atomic(path) as scratch:
+        Image.fromarray(pixels).save(scratch)
+
+
+def pixel_grid(shape: tuple[int, ...]) -> Grid:
+    """One unit a pixel, for pictures and arrays. A picture is one slice."""
+    return Grid((1, *shape)[-3:], affine(AXIAL, 0))
+
+
+def check_size(size: tuple[int, ...], name: str) -> None:
+    if not 0 < math.prod(map(int, size)) <= MOST_VOXELS:
+        raise InputError(
+            f"{name} claims {' x '.join(map(str, size))} voxels; the limit is {MOST_VOXELS:,}.",
+            "Crop the image, or export it again if its header is damaged.",
+        )
+
+
+def _is_array(path: Path) -> bool:
+    return path.suffix.lower() == ".npy"
+
+
+def _array(path: Path) -> Volume:
+    voxels = np.load(path, mmap_mode="r", allow_pickle=False)
+    if voxels.ndim < 2 or voxels.dtype.kind not in "buif":
+        raise ValueError("it is not an array of pixels")
+    grid = _checked(pixel_grid(voxels.shape[-3:]), voxels.shape[::-1], path)
+    return Volume(voxels.reshape(grid.shape), grid)
 
 
 def _is_nifti(path: Path) -> bool:
@@ -119,7 +161,11 @@ def _itk_header(path: Path) -> tuple[sitk.ImageFileReader, Grid]:
     reader = sitk.ImageFileReader()
     reader.SetFileName(str(path))
     reader.ReadImageInformation()
-    return reader, _checked(grid_of(reader), reader.GetSize(), path)
+    grid = grid_of(reader)
+    # A picture's dots per inch describe a printer, not the patient.
+    if path.suffix.lower() in PICTURE_ENDINGS and grid.shape[0] == 1:
+        grid = pixel_grid(grid.shape)
+    return reader, _checked(grid, reader.GetSize(), path)
 
 
 def _nifti_grid(nifti: nibabel.Nifti1Image, path: Path) -> Grid:
@@ -142,11 +188,7 @@ def _nifti_grid(nifti: nibabel.Nifti1Image, path: Path) -> Grid:
 def _checked(grid: Grid, size: tuple[int, ...], path: Path) -> Grid:
     if (count := int(np.prod(size[3:]))) > 1:
         raise _several_volumes(str(path), count)
-    if not 0 < np.prod(grid.shape, dtype=float) <= MOST_VOXELS:
-        raise InputError(
-            f"{path} claims {' x '.join(map(str, size))} voxels; the limit is {MOST_VOXELS:,}.",
-            "Crop the image, or export it again if its header is damaged.",
-        )
+    check_size(size, str(path))
     if not np.isfinite(grid.to_lps).all() or grid.voxel_mm3 <= 1e-3 * grid.spacing_mm.prod():
         raise InputError(f"The header of {path} gives no usable voxel size or direction.", "Export it again.")
     return grid

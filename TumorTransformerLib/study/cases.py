@@ -13,11 +13,12 @@ from .tables import parse_number
 
 POINT_COLUMNS = ("x", "y", "z")
 BOX_COLUMNS = ("x_min", "y_min", "z_min", "x_max", "y_max", "z_max")
-TEXT_COLUMNS = ("patient", "label", "split", "fold", "lesion", "exam", "pathology")
+TEXT_COLUMNS = ("patient", "label", "split", "fold", "lesion", "exam", "pathology", "pixel_mm")
 KNOWN_COLUMNS = ("case", *TEXT_COLUMNS, "mask", "segment", *POINT_COLUMNS, *BOX_COLUMNS)
 
 MOST_ID_BYTES = 60
-_NOT_GIVEN = {"", "na", "n/a", "n.a.", "#n/a", "nan", "null", "?"}
+_MOST_PIXEL_MM = 100
+_NOT_GIVEN = {"", "na", "n/a", "n.a.", "#n/a", "nan", "null", "?", "not available", "not applicable"}
 _SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation"), "val"),
@@ -43,6 +44,15 @@ class Case:
     def is_marked(self) -> bool:
         return bool(self.mask or self.box_mm or self.point_mm)
 
+    @property
+    def files(self) -> list[Path]:
+        return [*self.scans.values(), *([self.mask] if self.mask else [])]
+
+    @property
+    def pixel_mm(self) -> float | None:
+        """The true width of a 2D image's pixel, where it is known. Its grid is always one unit a pixel."""
+        return parse_number(self.others.get("pixel_mm", ""))
+
     @classmethod
     def from_row(cls, row: Mapping[str, str], sequences: Sequence[str], folder: Path) -> "Case":
         """`row` has our column names, and paths that are absolute or relative to `folder`."""
@@ -51,7 +61,9 @@ class Case:
         cells = {column: given(row.get(column, "")) for column in (*KNOWN_COLUMNS, *sequences)}
         if cells["split"] and cells["split"].casefold() not in _SPLITS:
             raise InputError(f"Its split is '{cells['split']}'.", "Write train, val or test.")
-        own = {*KNOWN_COLUMNS, *sequences} - {"lesion", "exam", "pathology"}
+        if cells["pixel_mm"] and not 0 < (parse_number(cells["pixel_mm"]) or 0) < _MOST_PIXEL_MM:
+            raise InputError(f"Its pixel_mm is '{cells['pixel_mm']}'.", "Give a pixel's width in millimetres.")
+        own = {*KNOWN_COLUMNS, *sequences} - {"lesion", "exam", "pathology", "pixel_mm"}
         return cls(
             id=row["case"],
             scans={name: _path(cells[name], folder) for name in sequences if cells[name].strip("-")},

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..errors import InputError, listing
-from .cases import KNOWN_COLUMNS, id_key
+from .cases import BOX_COLUMNS, KNOWN_COLUMNS, POINT_COLUMNS, id_key
 from .tables import Table, column_key, read_table
 
 IMAGE_ENDINGS = (
@@ -20,14 +20,25 @@ _ALIASES = {
     "label": ("labels", "class", "diagnosis"),
     "mask": ("masks", "maskpath", "maskfile", "segmentation", "seg", "roi"),
 }
+_MARKS = (*POINT_COLUMNS, *BOX_COLUMNS, "pixel_mm")
 _OURS = {column_key(column): column for column in KNOWN_COLUMNS}
-_ID_KEYS = {"case", "patient", *_ALIASES["case"], *_ALIASES["patient"]}
+_ID_KEYS = {"case", "patient", "image", "file", "filename", *_ALIASES["case"], *_ALIASES["patient"]}
 _MASK_WORD = re.compile(r"(?<![a-z])(mask|segmentation|seg|roi|label|labels|labelmap|lesion|tumou?r)(?![a-z])", re.I)
 
 
 def image_stem(name: str) -> str | None:
     """The name without its image ending, or None if it has none."""
     return next((name[: -len(ending)] for ending in IMAGE_ENDINGS if name.lower().endswith(ending)), None)
+
+
+def file_stem(cell: str) -> str:
+    """`img7` where a table names its case `scans/img7.png`."""
+    return re.split(r"[/\\]", stem)[-1] if (stem := image_stem(cell)) else cell
+
+
+def mask_owners(stem: str) -> list[str]:
+    """The pictures that a file could be the mask of: `img7` for `img7_mask_2` and for `mask_img7`."""
+    return [(stem[: word.start()] or stem[word.end() :]).strip(" _-.") for word in _MASK_WORD.finditer(stem)]
 
 
 def is_mask_name(stem: str) -> bool:
@@ -47,7 +58,7 @@ def read_cohort_table(path: Path, label: str | None, folder_names: Collection[st
         if ours := _OURS.get(column_key(column)):
             source.setdefault(ours, column)
     if label:
-        source["label"] = _chosen_label(table, label)
+        source["label"] = chosen_column(table, label)
     by_key = {column_key(column): column for column in table.columns}
     for ours, aliases in _ALIASES.items():
         found = [by_key[key] for key in aliases if key in by_key and by_key[key] not in source.values()]
@@ -63,7 +74,7 @@ def read_cohort_table(path: Path, label: str | None, folder_names: Collection[st
     source.setdefault("case", source.get("patient", ""))
     rest = [column for column in table.columns if column not in source.values()]
     if folder_names and "label" not in source:
-        if rest and len(table.columns) > 2:
+        if rest and len(rest) + len({source[ours] for ours in source if ours not in _MARKS}) > 2:
             raise InputError(
                 f"It is not clear which column of {path} is the label.",
                 f"Name it with --label: {listing(rest)}.",
@@ -78,7 +89,7 @@ def holds_images(table: Table, column: str) -> bool:
     return any(image_stem(row[column]) for row in table.rows)
 
 
-def _chosen_label(table: Table, label: str) -> str:
+def chosen_column(table: Table, label: str) -> str:
     for column in table.columns:
         if column_key(column) == column_key(label):
             return column
@@ -88,7 +99,7 @@ def _chosen_label(table: Table, label: str) -> str:
 def _folder_column(table: Table, source: dict[str, str], folder_names: Collection[str]) -> str | None:
     """The column that names the case folders: the case's, the patient's, or the only one that fits."""
     keys = {id_key(name) for name in folder_names}
-    matches = {column: len({id_key(row[column]) for row in table.rows} & keys) for column in table.columns}
+    matches = {column: len({id_key(file_stem(row[column])) for row in table.rows} & keys) for column in table.columns}
     if named := [source[ours] for ours in ("case", "patient") if ours in source]:
         fitting = [column for column in named if matches[column]]
         # A column called just `ID` may be row numbers, which match numbered folders by accident.
@@ -97,9 +108,14 @@ def _folder_column(table: Table, source: dict[str, str], folder_names: Collectio
                 f"Both {fitting[0]} and {fitting[1]} in {table.path} could name the case folders.",
                 "Call the one that does `case`.",
             )
-        return (fitting or named)[0]
+        if fitting:
+            return fitting[0]
     fitting = [column for column in table.columns if matches[column] > min(len(keys), len(table.rows)) / 2]
-    return fitting[0] if len(fitting) == 1 else None
+    # Beside a column of IDs, only file names are trusted: ages may match numbered folders by accident.
+    fitting = [
+        column for column in fitting if column != source.get("mask") and (not named or holds_images(table, column))
+    ]
+    return fitting[0] if len(fitting) == 1 else next(iter(named), None)
 
 
 def _agree(table: Table, first: str, second: str) -> bool:

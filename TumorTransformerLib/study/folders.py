@@ -6,54 +6,49 @@ from pathlib import Path
 
 from ..errors import InputError, Problem, listing
 from .cases import KNOWN_COLUMNS, given, id_key, text_key, usual_spellings
-from .columns import image_stem, is_mask_name, mask_suffix, read_cohort_table
+from .columns import file_stem, image_stem, is_mask_name, mask_suffix, read_cohort_table
+from .sources import SINGLE_SEQUENCE, Cohort, Request, Row, visible
 from .store import DESCRIPTION
 
-Row = dict[str, str]
-
-_PICTURE_ENDINGS = (".png", ".jpg", ".jpeg", ".bmp")
+SNAPSHOT_ENDINGS = (".png", ".jpg", ".jpeg", ".bmp")
 _MOST_LOOSE_SLICES = 12
 
 
 @dataclass
-class CaseFolder:
-    path: Path
+class CaseFiles:
+    name: str
+    path: Path  # the folder that holds them
     scans: dict[str, list[Path]] = field(default_factory=lambda: defaultdict(list))
     masks: dict[Path, str] = field(default_factory=dict)  # with each one's stem
+    cells: Row = field(default_factory=dict)  # what is known of the case without the table
 
 
-@dataclass
-class FolderCohort:
-    sequences: list[str]
-    rows: list[Row] = field(default_factory=list)
-    lines: list[int] = field(default_factory=list)
-    problems: list[Problem] = field(default_factory=list)
+def read_folders(request: Request) -> Cohort:
+    return join_labels(_case_folders(request.source), request)
 
 
-def read_folders(source: Path, labels: Path | None, label: str | None) -> FolderCohort:
-    folders = _case_folders(source)
+def join_labels(folders: dict[str, CaseFiles], request: Request) -> Cohort:
     spelling = usual_spellings(name for folder in folders.values() for name in folder.scans)
-    cohort = FolderCohort(list(dict.fromkeys(spelling.values())))
+    cohort = Cohort(list(dict.fromkeys(spelling.values())))
     if clash := next((name for name in cohort.sequences if name in KNOWN_COLUMNS), None):
-        raise InputError(f"A sequence cannot be called {clash}.", f"Rename those files in {source}.")
-    rows_of = _rows_by_folder(labels, label, folders, cohort.problems) if labels else {}
+        raise InputError(f"A sequence cannot be called {clash}.", f"Rename those files in {request.source}.")
+    labels = request.label_table()
+    rows_of = _rows_by_folder(labels, request.label, folders, cohort.problems) if labels else {}
     for name, folder in folders.items():
         rows = rows_of.get(name) or [(0, {"case": name})]
         for line, row in rows:
             # Columns that say which sequences exist must not replace their paths.
             row = {f"{column} (table)" if column in cohort.sequences else column: cell for column, cell in row.items()}
             try:
-                completed = _completed(row, folder, spelling, several=len(rows) > 1)
+                for completed in _completed(folder.cells | row, folder, spelling, several=len(rows) > 1):
+                    cohort.add(completed, line)
             except InputError as error:
                 cohort.problems.append(error.about(row["case"]))
-                continue
-            cohort.rows += completed
-            cohort.lines += [line] * len(completed)
     return cohort
 
 
-def _case_folders(source: Path) -> dict[str, CaseFolder]:
-    subfolders = [path for path in sorted(source.iterdir()) if path.is_dir() and not path.name.startswith((".", "__"))]
+def _case_folders(source: Path) -> dict[str, CaseFiles]:
+    subfolders = [path for path in visible(source.iterdir()) if path.is_dir()]
     folders = {path.name: _scan_folder(path) for path in subfolders if not (path / DESCRIPTION).exists()}
     if any(folder.scans for folder in folders.values()):
         return folders
@@ -65,8 +60,8 @@ def _case_folders(source: Path) -> dict[str, CaseFolder]:
     )
 
 
-def _scan_folder(path: Path) -> CaseFolder:
-    folder = CaseFolder(path)
+def _scan_folder(path: Path) -> CaseFiles:
+    folder = CaseFiles(path.name, path)
     files = [file for file in sorted(path.iterdir()) if image_stem(file.name) and not file.name.startswith(".")]
     if sum(file.suffix.lower() == ".dcm" for file in files) > _MOST_LOOSE_SLICES:
         raise InputError(
@@ -74,9 +69,9 @@ def _scan_folder(path: Path) -> CaseFolder:
             "Convert each series to a NIfTI or NRRD file, with dcm2niix or Slicer.",
         )
     # A screenshot beside real volumes is no sequence.
-    volumes = [file for file in files if file.suffix.lower() not in _PICTURE_ENDINGS]
+    volumes = [file for file in files if file.suffix.lower() not in SNAPSHOT_ENDINGS]
     for file in files:
-        stem = _without_case_name(image_stem(file.name) or "", path.name)
+        stem = without_case_name(image_stem(file.name) or "", path.name)
         if is_mask_name(stem):
             folder.masks[file] = stem
         elif file in volumes or not volumes:
@@ -84,18 +79,18 @@ def _scan_folder(path: Path) -> CaseFolder:
     return folder
 
 
-def _without_case_name(stem: str, case: str) -> str:
+def without_case_name(stem: str, case: str) -> str:
     """`P01_T2` in the folder `P01` is the sequence `T2`."""
     for mark in "_-. ":
         if stem.casefold().startswith(case.casefold() + mark):
             return stem[len(case) + 1 :] or stem
         if stem.casefold().endswith(mark + case.casefold()) and not case.isdecimal():
             return stem[: -len(case) - 1] or stem
-    return "image" if stem == case else stem
+    return SINGLE_SEQUENCE if stem == case else stem
 
 
 def _rows_by_folder(
-    labels: Path, label: str | None, folders: dict[str, CaseFolder], problems: list[Problem]
+    labels: Path, label: str | None, folders: dict[str, CaseFiles], problems: list[Problem]
 ) -> dict[str, list[tuple[int, Row]]]:
     table = read_cohort_table(labels, label, folders.keys())
     similar = defaultdict(list)
@@ -105,12 +100,13 @@ def _rows_by_folder(
     spellings: dict[str, set[str]] = defaultdict(set)
     for line, row in zip(table.lines, table.rows, strict=True):
         written = row.pop("folder")
-        candidates = [written] if written in folders else similar.get(id_key(written), [])
+        named = written if written in folders else file_stem(written)
+        candidates = [named] if named in folders else similar.get(id_key(named), [])
         if len(candidates) != 1:
             problems.append(_unmatched(written or f"line {line}", line, candidates))
             continue
         name = candidates[0]
-        spellings[name].add(written)
+        spellings[name].add(named)
         row |= {column: name for column in ("case", "patient") if row.get(column) == written}
         if all(row != other for _, other in rows_of[name]):
             rows_of[name].append((line, row))
@@ -140,18 +136,18 @@ def _unmatched(case: str, line: int, candidates: list[str]) -> Problem:
     return Problem(case, f"The row on line {line} {found}.", "Write the ID as the folder has it.", "set aside")
 
 
-def _completed(row: Row, folder: CaseFolder, spelling: dict[str, str], several: bool) -> list[Row]:
+def _completed(row: Row, folder: CaseFiles, spelling: dict[str, str], several: bool) -> list[Row]:
     """The row with its files; several rows if it has no diagnosis and the folder has several masks."""
     if not folder.scans:
         raise InputError(f"{folder.path} holds no scan.", "Put its NIfTI, NRRD or MHA files directly in it.")
     counts = Counter(spelling[name] for name, files in folder.scans.items() for _ in files)
     if twice := [file.name for name, files in folder.scans.items() for file in files if counts[spelling[name]] > 1]:
         raise InputError(f"{listing(twice)} in {folder.path} are the same sequence.", "Keep one of them.")
-    name = folder.path.name
+    name = folder.name
     row = row | {spelling[sequence]: str(files[0]) for sequence, files in folder.scans.items()}
     masks = list(folder.masks)
     if chosen := given(row.get("mask", "")):
-        masks = [file for file in masks if text_key(chosen) in map(text_key, (file.name, image_stem(file.name) or ""))]
+        masks = [file for file in masks if text_key(chosen) in map(text_key, (file.name, file_stem(file.name)))]
         masks = masks or [folder.path / chosen]
     elif len(masks) > 1 and given(row.get("label", "")):
         raise InputError(

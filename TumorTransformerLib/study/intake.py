@@ -1,7 +1,7 @@
 """From a user's files and table to a checked study."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,12 +12,14 @@ from ..imaging.masks import MaskFile
 from ..imaging.reading import NOTABLE_SKEW_DEGREES, read_grid, read_volume
 from ..imaging.scaling import natural_order, propose_rules, with_overrides
 from ..progress import Listener, in_parallel
-from .cases import KNOWN_COLUMNS, Case, text_key
+from . import pictures
+from .cases import KNOWN_COLUMNS, Case, label_key, text_key
 from .columns import holds_images, is_mask_name, read_cohort_table
 from .folders import read_folders
 from .marks import lesion_of
+from .public import breast, medmnist, mrnet
+from .sources import Cohort, Request
 from .store import Study, cases_from_rows
-from .tables import TABLE_ENDINGS
 
 MOST_SEQUENCES = 100
 
@@ -29,38 +31,40 @@ class _Checked:
     on_mask_grid: list[str] = field(default_factory=list)
 
 
-def read_source(source: Path, labels: Path | None, label: str | None) -> tuple[list[Case], list[Problem]]:
-    if source.is_dir():
-        labels = labels or _table_inside(source, label)
-        cohort = read_folders(source, labels, label)
-        sequences, rows, lines, problems = cohort.sequences, cohort.rows, cohort.lines, cohort.problems
-    elif not source.exists():
+def read_source(request: Request) -> Cohort:
+    """Rows for whichever kind of source this is."""
+    source = request.source
+    if not source.exists():
         raise InputError(f"{source} does not exist.", "Give a folder of cases, or a cohort table.")
-    elif labels:
-        raise InputError(
-            "A cohort table holds its own labels.", "Leave out --labels, and name the column with --label."
-        )
-    else:
-        table = read_cohort_table(source, label)
-        paths = [column for column in table.columns if column not in KNOWN_COLUMNS and holds_images(table, column)]
-        if masks := [column for column in paths if is_mask_name(column)]:
-            raise InputError(
-                f"The column {masks[0]} of {source} looks like masks.",
-                "Call it `mask`, with a row per lesion; or rename it, if it is a sequence.",
-            )
-        if not paths:
-            raise InputError(
-                f"No column of {source} holds paths of scans.",
-                "Add a column per sequence, or give the folder of cases as SOURCE and this table as --labels.",
-            )
-        sequences, rows, lines, problems = paths, table.rows, table.lines, []
+    for layout in (medmnist, mrnet, breast, pictures):
+        if layout.recognises(source):
+            return layout.read(request)  # type: ignore[no-any-return]
+    return read_folders(request) if source.is_dir() else _read_table(request)
+
+
+def cases_of(cohort: Cohort, source: Path) -> tuple[list[Case], list[Problem]]:
+    sequences = sorted(cohort.sequences, key=natural_order)
     if len(sequences) > MOST_SEQUENCES:
         raise InputError(
             f"{source} has {len(sequences)} sequence names ({listing(sequences, 4)}); the limit is {MOST_SEQUENCES}.",
             "Give a sequence the same file name in every case.",
         )
-    cases, refused = cases_from_rows(rows, lines, sorted(sequences, key=natural_order), source.parent)
-    return cases, problems + refused
+    cases, refused = cases_from_rows(cohort.rows, cohort.lines, sequences, source.parent)
+    return cases, cohort.problems + refused
+
+
+def of_classes(cases: list[Case], classes: Sequence[str], listener: Listener) -> tuple[list[Case], list[Problem]]:
+    """Keep these classes and the unlabelled cases."""
+    wanted = {label_key(name): name.strip() for name in ("", *classes)}
+    found = {label_key(case.label) for case in cases}
+    if absent := [name for key, name in wanted.items() if key and key not in found]:
+        listener(f"No case is of class {listing(absent)}; the classes are {listing(sorted(found - {''}))}.")
+    kept = [case for case in cases if label_key(case.label) in wanted]
+    return kept, [
+        Problem(case.id, f"Its class, {case.label}, was not asked for.", "Add it to --classes to use it.", "set aside")
+        for case in cases
+        if label_key(case.label) not in wanted
+    ]
 
 
 def build_study(
@@ -87,14 +91,25 @@ def build_study(
     return Study(folder, chosen or "", rules, usable, problems)
 
 
-def _table_inside(source: Path, label: str | None) -> Path | None:
-    """`labels.csv` beside the case folders is the label table, unless another is given."""
-    tables = [
-        path for path in source.iterdir() if path.stem.lower() == "labels" and path.suffix.lower() in TABLE_ENDINGS
-    ]
-    if len(tables) > 1 or (label and not tables):
-        raise InputError(f"It is not clear which table labels the cases in {source}.", "Name it with --labels.")
-    return tables[0] if tables else None
+def _read_table(request: Request) -> Cohort:
+    source = request.source
+    if request.labels:
+        raise InputError(
+            "A cohort table holds its own labels.", "Leave out --labels, and name the column with --label."
+        )
+    table = read_cohort_table(source, request.label)
+    paths = [column for column in table.columns if column not in KNOWN_COLUMNS and holds_images(table, column)]
+    if masks := [column for column in paths if is_mask_name(column)]:
+        raise InputError(
+            f"The column {masks[0]} of {source} looks like masks.",
+            "Call it `mask`, with a row per lesion; or rename it, if it is a sequence.",
+        )
+    if not paths:
+        raise InputError(
+            f"No column of {source} holds paths of scans.",
+            "Add a column per sequence, or give the folder of cases as SOURCE and this table as --labels.",
+        )
+    return Cohort(paths, table.rows, table.lines)
 
 
 def _named_sequence(name: str, sequences: list[str]) -> str:

@@ -23,6 +23,8 @@ class Study:
     """Every sequence, with the rule for its intensities."""
     cases: list[Case]
     problems: list[Problem]
+    has_geometry: bool = True
+    """False for bare arrays: their sequences share no patient space, and a voxel is one unit wide."""
 
     @property
     def sequences(self) -> list[str]:
@@ -44,7 +46,9 @@ class Study:
         # A case that was set aside, and has since been put into the table by hand, is in again.
         earlier = [Problem(**problem) for problem in description["problems"]]
         earlier = [p for p in earlier if p.effect != "set aside" or text_key(p.case) not in present]
-        return cls(folder, description["reference"], scaling, cases, earlier + problems)
+        return cls(
+            folder, description["reference"], scaling, cases, earlier + problems, description.get("has_geometry", True)
+        )
 
     def save(self) -> Path | None:
         """Returns where a hand-edited cohort table was kept, if this replaced one."""
@@ -57,6 +61,7 @@ class Study:
             "format": FORMAT,
             "reference": self.reference,
             "scaling": self.scaling,
+            "has_geometry": self.has_geometry,
             "imported_cohort": digest(cohort.hex()),
             "problems": [asdict(problem) for problem in self.problems],
         }

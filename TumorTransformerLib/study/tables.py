@@ -42,10 +42,6 @@ def column_key(name: str) -> str:
 
 def read_table(path: Path, is_header: Callable[[list[str]], bool]) -> Table:
     """The header is the first row that `is_header` accepts, or else the first of the widest."""
-    if not path.is_file():
-        raise InputError(f"The table {path} does not exist.", "Correct the path.")
-    if path.stat().st_size > MOST_BYTES:
-        raise InputError(f"{path} is larger than {MOST_BYTES // 10**6} MB.", "Keep only the cohort's rows.")
     is_workbook = path.suffix.lower() in WORKBOOK_ENDINGS
     readings = _sheets(path) if is_workbook else _splittings(path)
     ranks = [
@@ -62,6 +58,17 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool]) -> Table:
     if rows[-1] and not is_workbook:
         raise InputError(f"A quote on line {len(rows)} of {path} is never closed.", "Close it, or remove it.")
     return _table(path, rows, -number)
+
+
+def read_pairs(path: Path) -> list[tuple[str, str]]:
+    """The lines of a list without a header, each an ID and a value."""
+    pairs = []
+    for line, text in enumerate(_text(path).splitlines(), 1):
+        if len(cells := re.findall(r"[^\s,;\"]+", text)) == 2:
+            pairs.append((cells[0], cells[1]))
+        elif cells:
+            raise InputError(f"Line {line} of {path} is not an ID and a label.", "Use the file as it was published.")
+    return pairs
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
@@ -103,11 +110,23 @@ def _table(path: Path, rows: Rows, header_index: int) -> Table:
     return Table(path, columns, records, lines)
 
 
-def _splittings(path: Path) -> list[Rows]:
-    match = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=math.inf).best()
+def _content(path: Path) -> bytes:
+    if not path.is_file():
+        raise InputError(f"The table {path} does not exist.", "Correct the path.")
+    if path.stat().st_size > MOST_BYTES:
+        raise InputError(f"{path} is larger than {MOST_BYTES // 10**6} MB.", "Keep only the cohort's rows.")
+    return path.read_bytes()
+
+
+def _text(path: Path) -> str:
+    match = from_bytes(_content(path), cp_isolation=_ENCODINGS, threshold=math.inf).best()
     if match is None:
         raise InputError(f"{path} is not a text table.", "Save it as CSV UTF-8, or as an Excel workbook.")
-    text = f"{match}\n\n"
+    return str(match)
+
+
+def _splittings(path: Path) -> list[Rows]:
+    text = f"{_text(path)}\n\n"
     try:
         return [
             [
@@ -124,7 +143,7 @@ def _sheets(path: Path) -> list[Rows]:
     from python_calamine import CalamineError, CalamineWorkbook  # Slicer's panels read CSV without it
 
     try:
-        workbook = CalamineWorkbook.from_path(path)
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(_content(path)))
         sheets = [
             workbook.get_sheet_by_index(index, load_merged_cells=path.suffix.lower() != ".ods")
             for index in range(len(workbook.sheet_names))

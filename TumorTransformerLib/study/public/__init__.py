@@ -1,0 +1,1 @@
+"""Public data sets, each in the layout in which it is published."""
