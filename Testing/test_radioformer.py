@@ -7,9 +7,9 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from TumorTransformerLib.learning.ensemble import Inputs
-from TumorTransformerLib.learning.maps import explain
+from TumorTransformerLib.learning.radioformer.maps import explain
+from TumorTransformerLib.learning.radioformer.windows import CENTRE, random_windows
 from TumorTransformerLib.learning.recipes import RECIPES
-from TumorTransformerLib.learning.windows import CENTRE, random_windows
 from TumorTransformerLib.models.config import RadioFormerConfig
 from TumorTransformerLib.models.pretrained import pretrained_weights
 from TumorTransformerLib.models.radioformer import RadioFormer

@@ -10,7 +10,8 @@ from filelock import FileLock
 
 import TumorTransformerLib as library
 from TumorTransformerLib import InputError, Step
-from TumorTransformerLib.learning import devices, examples, trainer
+from TumorTransformerLib.learning import devices, trainer
+from TumorTransformerLib.learning.radioformer.course import RadioFormerCourse
 from TumorTransformerLib.learning.recipes import RECIPES
 from TumorTransformerLib.models.pretrained import WEIGHTS_VARIABLE, _locate, read_tensors
 
@@ -157,7 +158,7 @@ def test_a_test_split_three_classes_and_awkward_names(small_study, tmp_path):
 
 
 def test_batches_shrink_when_memory_runs_out(small_study, tmp_path, monkeypatch):
-    loss, sizes, said, room = examples.Examples.loss, [], [], [4]
+    loss, sizes, said, room = RadioFormerCourse._loss, [], [], [4]
 
     def limited(self, network, indices, *rest):
         if len(indices) > room[0]:
@@ -165,7 +166,7 @@ def test_batches_shrink_when_memory_runs_out(small_study, tmp_path, monkeypatch)
         sizes.append(len(indices))
         return loss(self, network, indices, *rest)
 
-    monkeypatch.setattr(examples.Examples, "loss", limited)
+    monkeypatch.setattr(RadioFormerCourse, "_loss", limited)
     train(small_study, tmp_path / "run", listener=said.append)
     assert sizes == [4] * 16  # 2 folds of 2 steps, each still of 16 cases
     assert "Memory ran out, so each batch now goes through 4 cases at a time." in said

@@ -13,8 +13,12 @@ if TYPE_CHECKING:
     from .evaluation.report import Run as Run
     from .jobs.demonstration import Demo as Demo
     from .jobs.demonstration import demo as demo
+    from .jobs.estimating import Duration as Duration
+    from .jobs.estimating import estimate as estimate
     from .jobs.importing import import_study as import_study
+    from .jobs.predicting import Model as Model
     from .jobs.predicting import Predictions as Predictions
+    from .jobs.predicting import load_model as load_model
     from .jobs.predicting import predict as predict
     from .jobs.preparing import prepare as prepare
     from .jobs.preparing import review as review
@@ -30,8 +34,9 @@ _EXPORTS = {
     "evaluation.metrics": ("Estimate",),
     "evaluation.report": ("Run",),
     "jobs.demonstration": ("Demo", "demo"),
+    "jobs.estimating": ("Duration", "estimate"),
     "jobs.importing": ("import_study",),
-    "jobs.predicting": ("Predictions", "predict"),
+    "jobs.predicting": ("Model", "Predictions", "load_model", "predict"),
     "jobs.preparing": ("prepare", "review"),
     "jobs.registering": ("Registration", "register"),
     "jobs.training": ("train",),

@@ -33,6 +33,14 @@ def silent(event: Step | str) -> None:
     """The listener of a caller who wants no progress."""
 
 
+def describe_seconds(seconds: float) -> str:
+    """No more exact than an estimate is."""
+    for unit, length in (("days", 86_400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 1.5 * length:
+            return f"about {round(seconds / length)} {unit}"
+    return f"about {max(5, 5 * round(seconds / 5))} seconds"
+
+
 class Stage:
     """Counts work, and estimates the time left from the work done since it began."""
 

@@ -21,9 +21,9 @@ from TumorTransformerLib.imaging.reading import write_nifti
 from TumorTransformerLib.imaging.resampling import resample
 from TumorTransformerLib.jobs.phantoms import make_phantom
 from TumorTransformerLib.learning.devices import choose_compute
-from TumorTransformerLib.learning.ensemble import Ensemble
+from TumorTransformerLib.learning.methods import open_ensemble
+from TumorTransformerLib.learning.radioformer.windows import CENTRE
 from TumorTransformerLib.learning.saved import SavedModel
-from TumorTransformerLib.learning.windows import CENTRE
 from TumorTransformerLib.study.tables import write_table
 
 from .plain import PlainRadioFormer
@@ -74,7 +74,7 @@ def main() -> None:
                 library.train(study, folder / recipe, recipe=recipe, device=device, **options).model
             )
             prepared = library.prepare(study, recipe=recipe)
-            ensembles[recipe], precise = Ensemble(model, compute), Ensemble(model, exact)
+            ensembles[recipe], precise = open_ensemble(model, compute), open_ensemble(model, exact)
             inputs[recipe] = [ensembles[recipe].inputs(prepared, case) for case in prepared.cases]
             folds = [0] if recipe == "paper" else range(5)
             low, high = (

@@ -3,7 +3,7 @@
 import sys
 from collections import Counter
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -11,6 +11,7 @@ from typer import Argument, Option
 import TumorTransformerLib as library
 
 from ..errors import InputError
+from ..progress import describe_seconds
 from . import importing, reading
 from .console import print_problems, print_run, progress
 from .options import Device, Model, Precision, Recipe, StudyFolder, named_values
@@ -60,13 +61,12 @@ def review(
     study: StudyFolder,
     case: str,
     sequence: str,
-    decision: Annotated[str, Argument(help="accept, reset, or an ITK transform file to use instead.")],
+    decision: Annotated[str, Argument(help="accept, reject, reset, or an ITK transform file to use instead.")],
 ) -> None:
-    """Accept, reset or correct one sequence's alignment."""
-    choice: Literal["accept", "reset"] | Path
-    choice = "accept" if decision == "accept" else "reset" if decision == "reset" else Path(decision)
-    path = library.review(study, case, sequence, choice)
-    print("It will be aligned afresh." if choice == "reset" else f"{path} is now yours, and will not be replaced.")
+    """Accept, reject, reset or correct one sequence's alignment."""
+    path = library.review(study, case, sequence, decision)
+    outcomes = {"reset": "It will be aligned afresh.", "reject": "It counts as missing from now on."}
+    print(outcomes.get(decision, f"{path} is now yours, and will not be replaced."))
 
 
 @app.command()
@@ -82,21 +82,23 @@ def train(
     settings: Annotated[
         list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change the recipe, as in order=NCH.")
     ] = None,
+    estimate: Annotated[bool, Option("--estimate", help="Only say how long it would take.")] = False,
 ) -> None:
     """Cross-validate a model, and write its report."""
+    options: dict[str, Any] = {
+        "model": model,
+        "recipe": recipe,
+        "folds": folds,
+        "device": device,
+        "precision": precision,
+        "settings": named_values(settings),
+    }
+    if estimate:
+        duration = library.estimate(study, run, **options)
+        print(f"{describe_seconds(duration.seconds).capitalize()} for {duration.recipe}, on {duration.compute}.")
+        return
     with progress() as listener:
-        result = library.train(
-            study,
-            run,
-            model=model,
-            recipe=recipe,
-            folds=folds,
-            seed=seed,
-            device=device,
-            precision=precision,
-            settings=named_values(settings),
-            listener=listener,
-        )
+        result = library.train(study, run, seed=seed, listener=listener, **options)
     print_run(result)
 
 
@@ -106,12 +108,15 @@ def predict(
     study: StudyFolder,
     out: Annotated[Path, Argument(help="Where to put the predictions.")],
     maps: Annotated[bool, Option("--maps", help="Also write evidence and attention maps, and a picture.")] = False,
+    cases: Annotated[list[str] | None, Option("--case", metavar="ID", help="Only this case; may be repeated.")] = None,
     device: Device = "auto",
     precision: Precision = "auto",
 ) -> None:
     """Classify a study's cases with a saved model."""
     with progress() as listener:
-        result = library.predict(model, study, out, maps=maps, device=device, precision=precision, listener=listener)
+        result = library.predict(
+            model, study, out, cases=cases, maps=maps, device=device, precision=precision, listener=listener
+        )
     print_problems(result.problems, out)
     print(f"Cases predicted: {len(result.cases)}, in {out / 'predictions.csv'}")
     if seen := sum(case.scored_by != "all folds" for case in result.cases):

@@ -13,9 +13,9 @@ import numpy as np
 from ..errors import Problem
 from ..files import write_bytes, write_json
 from ..imaging.scaling import describe_rule
-from ..learning.cross_validation import Plan, read_losses, scoring_folds
 from ..learning.ensemble import Answer, Ensemble
-from ..learning.maps import compute_maps
+from ..learning.plan import Plan, scoring_folds
+from ..learning.runs import METRICS, MODEL, REPORT, read_losses
 from ..study.folds import TEST
 from ..study.store import write_problems
 from .metrics import RESAMPLES, Estimate, Evaluation
@@ -47,11 +47,11 @@ class Run:
 
     @property
     def model(self) -> Path:
-        return self.folder / "model"
+        return self.folder / MODEL
 
     @property
     def report(self) -> Path:
-        return self.folder / "report.html"
+        return self.folder / REPORT
 
 
 def write_results(folder: Path, plan: Plan, ensemble: Ensemble, answers: Sequence[Answer]) -> Run:
@@ -82,9 +82,10 @@ def write_results(folder: Path, plan: Plan, ensemble: Ensemble, answers: Sequenc
         "patients": len(np.unique(patients)),
         "patients_given": sum(bool(case.patient) for case in plan.cases) == len(plan.cases),
         "blended": plan.recipe.blend,
+        "verdict": verdict,
     }
     write_json(
-        folder / "metrics.json",
+        folder / METRICS,
         {
             **_plain(run.metrics),
             "network": _plain(run.network),
@@ -113,7 +114,7 @@ def write_results(folder: Path, plan: Plan, ensemble: Ensemble, answers: Sequenc
             roc_figure(labels, {_TITLES[part]: probabilities[part] for part in shown}, plan.classes),
             "svg+xml",
         ),
-        losses=_embedded(loss_figure(read_losses(folder, len(plan.folds.names))), "svg+xml"),
+        losses=_embedded(loss_figure(read_losses(folder)), "svg+xml"),
         examples=_examples(plan, ensemble, probabilities["model"]),
     )
     write_bytes(run.report, page.encode())
@@ -160,7 +161,7 @@ def _examples(plan: Plan, ensemble: Ensemble, probabilities: np.ndarray) -> list
         ("The case that fits its label worst", own.argmin()),
     ):
         case, predicted = plan.cases[scored[at]], int(probabilities[at].argmax())
-        maps = compute_maps(ensemble, ensemble.inputs(plan.prepared, case), scoring_folds(plan, scored[at]))
+        maps = ensemble.maps(ensemble.inputs(plan.prepared, case), scoring_folds(plan, scored[at]))
         called = f"{plan.classes[predicted]} ({probabilities[at].max():.0%})"
         title = f"{case.id}, labelled {case.label}\nevidence for {called}"
         picture = case_picture(plan.prepared, case, maps, predicted, title)

@@ -1,16 +1,19 @@
 """Probabilities as rows of a table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from ..learning.cross_validation import Plan
+from ..learning.plan import Plan
 from ..study.tables import write_table
 
 
-def probability_cells(classes: Sequence[str], probabilities: np.ndarray) -> dict[str, str]:
-    cells = {f"p_{name}": f"{value:.8g}" for name, value in zip(classes, probabilities, strict=True)}
+def probability_cells(
+    classes: Sequence[str], probabilities: np.ndarray, extras: Mapping[str, float] | None = None
+) -> dict[str, str]:
+    values = {f"p_{name}": value for name, value in zip(classes, probabilities, strict=True)} | dict(extras or {})
+    cells = {column: f"{value:.8g}" for column, value in values.items()}
     return {"predicted": classes[int(probabilities.argmax())], **cells}
 
 

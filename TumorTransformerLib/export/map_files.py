@@ -33,11 +33,14 @@ def write_maps(
     for class_name, class_evidence in zip(classes, maps.evidence, strict=True):
         write_nifti(folder / "classes" / file_name(class_name) / f"{name}.nii.gz", Volume(class_evidence, grid))
 
+    for folders, other in maps.others.items():
+        write_nifti(folder.joinpath(*map(file_name, folders), f"{name}.nii.gz"), Volume(other, grid))
+
     middle = (np.array(grid.shape[1:]) - 1) / 2
     shares = {
         "case": case.id,
         "class": classes[predicted],
-        "peak_lps_mm": apply(grid.to_lps, np.unravel_index(evidence.argmax(), grid.shape)).round(2).tolist(),
+        "peak_lps_mm": Volume(evidence, grid).peak_mm.round(2).tolist(),
         "sequences": {
             s: round(share, 4) for s, share in zip(sequences, maps.sequence_shares[predicted].tolist(), strict=True)
         },

@@ -1,6 +1,7 @@
 """Where a crop lies. Needs only numpy, so that a panel can draw it at once."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
 
@@ -26,10 +27,43 @@ class CropSettings:
     whole_volume: bool = False
     """For cohorts with no lesion marked."""
 
+    layout: Literal["window", "volume", "picture"] = "window"
+    """The network gets a window of the crop; or all of it; or a whole 2D image in its own grey levels."""
+    shape: tuple[int, ...] = CROP_SHAPE
+    placed: bool = True
+    """False for bare arrays, whose axes could be any of the patient's."""
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> "CropSettings":
+        return replace(cls(**content), shape=tuple(content.get("shape", CROP_SHAPE)))
+
+    def to_json(self) -> dict[str, Any]:
+        """Hashes of this name caches and runs, so a window's has only the two fields that it ever had."""
+        return dict(list(asdict(self).items())[: 2 if self.layout == "window" else None])
+
+    @property
+    def seen(self) -> tuple[slice, ...]:
+        """The part of a crop that the network is given when it predicts."""
+        window = WINDOW_SHAPE if self.layout == "window" else self.shape
+        return tuple(slice((n - w) // 2, (n + w) // 2) for n, w in zip(self.shape, window, strict=True))
+
+    @property
+    def by_tissue(self) -> bool:
+        return not self.as_published and self.layout != "picture"
+
 
 def crop_grid(reference: Grid, lesion: Lesion | None, settings: CropSettings) -> Grid:
     """Centred on the lesion, along the axes of the canonical reference scan, so its slices stay sharp."""
-    centre_mm, size_mm = _bounds(reference, lesion)
+    centre_mm, size_mm = _bounds(reference, None if settings.layout == "picture" else lesion)
+    if settings.layout != "window":
+        size_mm = size_mm + 2 * _MARGIN_MM * (lesion is not None and settings.layout == "volume")
+        if (settings.layout == "volume" and lesion is not None) or (
+            settings.layout == "picture" and not settings.as_published
+        ):
+            size_mm[1:] = size_mm[1:].max()
+        if reference.shape[0] == 1:
+            size_mm[0] = reference.size_mm[0]
+        return Grid.centred(centre_mm, reference.axes, size_mm / settings.shape, settings.shape)
     if settings.as_published:
         size_mm = size_mm + 2 * _PAPER_MARGIN_MM * (lesion is not None)
     else:

@@ -1,7 +1,8 @@
 """From one case's aligned scans to the arrays that a network sees."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cache, partial
 
 import numpy as np
 from scipy import ndimage
@@ -65,9 +66,11 @@ def cut_crops(
     A crop is cut for each scan that `rules` names.
     """
     grid = crop_grid(scans[reference].grid, lesion, settings)
+    if settings.layout == "picture":
+        return _cut_picture(scans, lesion, rules, grid)
     crops = Crops(grid, _lesion_share(scans[reference], lesion, grid))
     inside = (crops.lesion >= crops.lesion.max() / 2) & _covered(scans[reference], grid)
-    tissue = normal_tissue(scans[reference], lesion)
+    tissue = cache(partial(normal_tissue, scans[reference], lesion))
     cut = resample if settings.as_published else resample_averaging
     raw = {
         name: values
@@ -86,6 +89,20 @@ def cut_crops(
         else:
             crops.images[name] = compress(_filled(multiples, scans[name], grid))
     return crops
+
+
+def _cut_picture(scans: Mapping[str, Volume], lesion: Lesion | None, rules: Mapping[str, str], grid: Grid) -> Crops:
+    """From 0 for black to 1 for white, with black around it. Nothing here depends on the lesion's mark."""
+    names = [name for name in rules if name in scans]
+    if len(names) != 1 or scans[names[0]].grid.shape[0] != 1:
+        raise InputError("This model reads one 2D image a case.", "Give each image a row, or choose another model.")
+    scan = Volume(np.nan_to_num(scans[names[0]].voxels, posinf=0, neginf=0), scans[names[0]].grid)
+    brightest = float(scan.voxels.max())
+    if brightest == scan.voxels.min():
+        raise InputError("The image is blank.", "Export it again.")
+    image = resample_averaging(scan, grid, outside=0).clip(0) / (255 if 1 < brightest <= 255 else brightest)
+    share = resample_averaging(lesion.mask, grid, outside=0) if lesion else np.zeros(grid.shape, np.float32)
+    return Crops(grid, share, {names[0]: image}, {names[0]: lesion_statistics(Volume(image, grid).sample(5000))})
 
 
 def _lesion_share(reference: Volume, lesion: Lesion | None, grid: Grid) -> np.ndarray:
@@ -128,7 +145,7 @@ def _scales(
     scans: Mapping[str, Volume],
     raw: Mapping[str, np.ndarray],
     rules: Mapping[str, str],
-    tissue: Volume,
+    tissue: Callable[[], Volume],
     remarks: list[Remark],
 ) -> dict[str, Scale]:
     scales: dict[str, Scale] = {}
@@ -140,7 +157,7 @@ def _scales(
             continue
         if baseline not in shared:
             source = baseline if baseline in raw else name
-            scale = tissue_scale(scans[source], resample(scans[source], tissue.grid)[tissue.voxels])
+            scale = tissue_scale(scans[source], resample(scans[source], tissue().grid)[tissue().voxels])
             shared[baseline] = scale or own_scale(scans[source], raw[source])
             if source != baseline:
                 problem = f"{baseline} is missing, so {source} scales its series and enhancement will look weaker."

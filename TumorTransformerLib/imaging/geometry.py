@@ -165,6 +165,10 @@ class Volume:
     def part(self, window: tuple[slice, ...]) -> "Volume":
         return Volume(self.voxels[window], self.grid.part(window))
 
+    @property
+    def peak_mm(self) -> np.ndarray:
+        return apply(self.grid.to_lps, np.unravel_index(self.voxels.argmax(), self.grid.shape))
+
     def sample(self, most: int = 50_000) -> np.ndarray:
         """Finite values from a regular subset of the voxels, for statistics."""
         step = max(1, round((self.voxels.size / most) ** (1 / 3)))

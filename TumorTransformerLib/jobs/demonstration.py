@@ -6,16 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import InputError
 from ..evaluation.report import Run
-from ..files import PathLike, write_bytes
+from ..files import PathLike
 from ..progress import Listener, silent
 from .importing import import_study
-from .phantoms import NODULE_RADIUS_MM, write_phantoms
+from .phantoms import NODULE_RADIUS_MM, claim_as_synthetic, write_phantoms
 from .predicting import predict
 from .training import train
-
-_NOTICE = "SYNTHETIC.txt"
 
 
 @dataclass(frozen=True)
@@ -40,10 +37,7 @@ def demo(
 ) -> Demo:
     """Generate scans, then import, train and predict with maps, all under `out`."""
     folder = Path(out)
-    if not (folder / _NOTICE).is_file():
-        if taken := [name for name in ("scans", "study", "run", "predictions") if (folder / name).exists()]:
-            raise InputError(f"{folder / taken[0]} exists, and is not from a demo.", "Choose another --out.")
-        write_bytes(folder / _NOTICE, b"Everything here is synthetic, and says nothing about real lesions.\n")
+    claim_as_synthetic(folder)
     nodules_mm = write_phantoms(folder / "scans", cases, seed, listener)
     import_study(folder / "scans", folder / "study", listener=listener)
     run = train(folder / "study", folder / "run", recipe="quick", seed=seed, device=device, listener=listener)

@@ -11,6 +11,8 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
+from ..errors import InputError
+from ..files import write_bytes
 from ..imaging.geometry import AXIAL, IDENTITY, Grid, Volume, about, apply
 from ..imaging.reading import write_nifti
 from ..progress import Listener, in_parallel, silent
@@ -65,6 +67,14 @@ def make_phantom(number: int, seed: int = 0, misaligned: bool = True) -> Phantom
         scans[name] = Volume((values * random.uniform(150, 600)).astype(np.int16), grid)
     mask = Volume((masks["T1"] > 0.5).astype(np.uint8), _GRIDS["T1"])
     return Phantom(label, scans, mask, nodule_mm, motion if misaligned else IDENTITY)
+
+
+def claim_as_synthetic(folder: Path) -> None:
+    """Mark a folder for synthetic results, unless it holds someone's real ones."""
+    if not (notice := folder / "SYNTHETIC.txt").is_file():
+        if taken := [name for name in ("scans", "study", "run", "predictions") if (folder / name).exists()]:
+            raise InputError(f"{folder / taken[0]} exists, and is not from a demo.", "Choose another --out.")
+        write_bytes(notice, b"Everything here is synthetic, and says nothing about real lesions.\n")
 
 
 def write_phantoms(folder: Path, count: int, seed: int = 0, listener: Listener = silent) -> dict[str, np.ndarray]:

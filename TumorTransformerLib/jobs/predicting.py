@@ -3,7 +3,7 @@
 import shutil
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,21 +12,27 @@ from ..errors import InputError, Problem, listing
 from ..evaluation.tables import probability_cells
 from ..files import PathLike, file_name, write_bytes, write_json
 from ..imaging.scaling import baseline_of
-from ..learning.cross_validation import missing_sequences
-from ..learning.devices import Compute, Precision, choose_compute, with_cpu_fallback
+from ..learning.devices import Compute, choose_compute, with_cpu_fallback
 from ..learning.ensemble import Ensemble, Inputs
+from ..learning.methods import open_ensemble
+from ..learning.names import Precision
+from ..learning.plan import missing_sequences
 from ..learning.saved import SavedModel
 from ..progress import Listener, Stage, silent
-from ..study.cases import text_key
+from ..study.cases import id_key, text_key
+from ..study.edits import find_case
 from ..study.folds import patient_groups
 from ..study.prepared import Prepared, PreparedCase
+from ..study.results import MAPS, MARKER, PREDICTIONS
+from ..study.stamps import case_stamp
 from ..study.store import PROBLEMS, Study, write_problems
 from ..study.tables import write_table
 from .guards import exclusive, nothing_usable
 from .preparing import prepare_for
 
-_MARKER, _PREDICTIONS, _MAPS, _PREVIOUS = "prediction.json", "predictions.csv", "maps", "previous"
-_RESULTS = (_PREDICTIONS, PROBLEMS, _MAPS)
+_PREVIOUS = "previous"
+_ABOUT = {"format": 1, "use": "For research only, not for diagnosis."}
+_RESULTS = (PREDICTIONS, PROBLEMS, MAPS)
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,8 @@ class Prediction:
     scored_by: str
     """`all folds`, or the one fold that never saw this patient."""
     warnings: str
+    extras: dict[str, float]
+    """What else the method finds, such as a box."""
 
 
 @dataclass(frozen=True)
@@ -46,69 +54,100 @@ class Predictions:
     problems: list[Problem]
 
 
+@dataclass(frozen=True)
+class Model:
+    """A saved model that stays loaded from one `predict` to the next."""
+
+    ensemble: Ensemble
+    device: str
+
+    @property
+    def classes(self) -> list[str]:
+        return self.ensemble.model.classes
+
+
+def load_model(
+    model: PathLike, *, device: str = "auto", precision: Precision = "auto", listener: Listener = silent
+) -> Model:
+    return Model(open_ensemble(SavedModel.open(model), choose_compute(device, precision, listener)), device)
+
+
 def predict(
-    model: PathLike,
+    model: PathLike | Model,
     study: PathLike,
     out: PathLike,
     *,
+    cases: Sequence[str] | None = None,
     maps: bool = False,
     device: str = "auto",
     precision: Precision = "auto",
     listener: Listener = silent,
 ) -> Predictions:
-    """Write `out/predictions.csv`, and with `maps` each case's maps and picture.
+    """Write `out/predictions.csv` for these cases or all, and with `maps` each case's maps and picture.
 
     A patient that the model trained on is scored by the fold that held that patient out.
     """
     folder = Path(out)
     with exclusive(folder):
         _clear(folder)
-        saved = SavedModel.open(model)
-        compute = choose_compute(device, precision, listener)
-        opened = Study.open(study)
-        prepared = prepare_for(opened, saved.crops, _rules_for(opened, saved, listener), listener)
-        chosen, refused = _choose_folds(saved, prepared)
-        problems = prepared.problems + refused
+        loaded = (
+            model
+            if isinstance(model, Model)
+            else load_model(model, device=device, precision=precision, listener=listener)
+        )
+        saved, opened = loaded.ensemble.model, Study.open(study)
+        wanted = opened.cases if cases is None else [find_case(opened, case) for case in cases]
+        # Taken before any file is read, so that an edit made meanwhile outdates the result.
+        stamps = {case.id: case_stamp(opened, case) for case in wanted}
+        # A patient's other cases may be what the model knows that patient by.
+        patients = {id_key(case.patient) for case in wanted if case.patient}
+        only = None if cases is None else {*stamps, *(c.id for c in opened.cases if id_key(c.patient) in patients)}
+        prepared = prepare_for(opened, saved.crops, _rules_for(opened, saved, listener), listener, only)
+        usable, refused = _choose_folds(saved, prepared)
+        chosen = [(case, folds) for case, folds in usable if case.id in stamps]
+        problems = [problem for problem in prepared.problems + refused if cases is None or problem.case in stamps]
         write_problems(folder, problems)
         if not chosen:
             raise nothing_usable(problems, folder / PROBLEMS)
 
         def predict_all(compute: Compute) -> list[Prediction]:
-            ensemble, stage, results = Ensemble(saved, compute), Stage(listener, "Predicting", len(chosen)), []
+            ensemble = loaded.ensemble if compute == loaded.ensemble.compute else open_ensemble(saved, compute)
+            stage, results = Stage(listener, "Predicting", len(chosen)), []
             for case, folds in chosen:
-                results.append(_predict_case(ensemble, prepared, case, folds, folder / _MAPS if maps else None))
+                results.append(_predict_case(ensemble, opened, prepared, case, folds, folder / MAPS if maps else None))
                 stage.advance()
             return results
 
-        results = with_cpu_fallback(predict_all, compute, device, listener)
+        results = with_cpu_fallback(predict_all, loaded.ensemble.compute, loaded.device, listener)
         rows = [
             {
                 "case": result.case,
-                **probability_cells(saved.classes, np.array([*result.probabilities.values()])),
+                **probability_cells(saved.classes, np.array([*result.probabilities.values()]), result.extras),
                 "scored_by": result.scored_by,
                 "warnings": result.warnings,
             }
             for result in results
         ]
-        write_table(folder / _PREDICTIONS, list(rows[0]), rows)
+        write_json(folder / MARKER, _ABOUT | {"inputs": stamps})
+        write_table(folder / PREDICTIONS, list(rows[0]), rows)
         shutil.rmtree(folder / _PREVIOUS, ignore_errors=True)
     return Predictions(folder, results, problems)
 
 
 def _clear(folder: Path) -> None:
     """Move an earlier result out of sight first, so that a failure neither shows it as new nor loses it."""
-    if not (folder / _MARKER).is_file():
+    if not (folder / MARKER).is_file():
         if taken := [name for name in (*_RESULTS, _PREVIOUS) if (folder / name).exists()]:
             raise InputError(f"{folder} holds a {taken[0]} that `predict` did not write.", "Choose another OUT folder.")
-        write_json(folder / _MARKER, {"format": 1, "use": "For research only, not for diagnosis."})
-    if (folder / _PREDICTIONS).is_file():
+        write_json(folder / MARKER, _ABOUT)
+    if (folder / PREDICTIONS).is_file():
         shutil.rmtree(folder / _PREVIOUS, ignore_errors=True)
         (folder / _PREVIOUS).mkdir()
         for name in _RESULTS:
             if (folder / name).exists():
                 (folder / name).replace(folder / _PREVIOUS / name)
     # Whatever is left comes from a prediction that never finished.
-    shutil.rmtree(folder / _MAPS, ignore_errors=True)
+    shutil.rmtree(folder / MAPS, ignore_errors=True)
     (folder / PROBLEMS).unlink(missing_ok=True)
 
 
@@ -154,16 +193,18 @@ def _choose_folds(model: SavedModel, prepared: Prepared) -> tuple[list[tuple[Pre
 
 
 def _predict_case(
-    ensemble: Ensemble, prepared: Prepared, case: PreparedCase, folds: list[int], maps: Path | None
+    ensemble: Ensemble, study: Study, prepared: Prepared, case: PreparedCase, folds: list[int], maps: Path | None
 ) -> Prediction:
-    model, inputs = ensemble.model, ensemble.inputs(prepared, case)
-    values = ensemble.answer(inputs, folds).model
+    model, inputs = ensemble.model, replace(ensemble.inputs(prepared, case), hints=ensemble.hints(study, case))
+    answer = ensemble.answer(inputs, folds)
+    values = answer.model
     prediction = Prediction(
         case.id,
         model.classes[values.argmax()],
         dict(zip(model.classes, values.tolist(), strict=True)),
         f"fold {model.folds[folds[0]]}" if len(folds) == 1 else "all folds",
         _warnings(prepared, case),
+        answer.extras,
     )
     if maps:
         _write_maps(maps, ensemble, prepared, case, inputs, folds, prediction)
@@ -188,9 +229,8 @@ def _write_maps(
     # Imported here: plain prediction needs neither plotting nor SimpleITK.
     from ..evaluation.pictures import case_picture
     from ..export.map_files import write_maps
-    from ..learning.maps import compute_maps
 
-    maps = compute_maps(ensemble, inputs, folds)
+    maps = ensemble.maps(inputs, folds)
     predicted = ensemble.model.classes.index(prediction.predicted)
     write_maps(folder, case, maps, ensemble.model.classes, prepared.sequences, predicted)
     title = f"{case.id}\nevidence for {prediction.predicted} ({prediction.probabilities[prediction.predicted]:.0%})"

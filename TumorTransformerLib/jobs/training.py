@@ -9,17 +9,18 @@ import torch
 from ..errors import InputError, listing
 from ..evaluation.report import Run, write_results
 from ..files import PathLike, read_versioned_json, write_json
-from ..learning.cross_validation import Plan, make_plan, score_held_out, train_folds
-from ..learning.devices import Compute, Precision, choose_compute, with_cpu_fallback
-from ..learning.ensemble import Ensemble
-from ..learning.recipes import ModelName, RecipeName, recipe_named
+from ..learning.cross_validation import score_held_out, train_folds
+from ..learning.devices import Compute, choose_compute, with_cpu_fallback
+from ..learning.methods import open_ensemble
+from ..learning.names import ModelName, Precision, RecipeName
+from ..learning.plan import Plan, make_plan
+from ..learning.recipes import Recipe, recipe_named
+from ..learning.runs import RUN_DESCRIPTION, RUN_FORMAT
 from ..progress import Listener, silent
 from ..study.prepared import MANIFEST, Prepared
 from .guards import exclusive
 from .preparing import prepare_for_training
 
-RUN_FORMAT = 1
-RUN_DESCRIPTION = "run.json"
 MOST_FOLDS = 100
 
 
@@ -47,32 +48,42 @@ def train(
             f"Give 2 to {MOST_FOLDS} folds, and a seed from 0.",
         )
     folder, compute = Path(run), choose_compute(device, precision, listener)
-    earlier = _earlier_run(folder)
-    name: str = recipe
-    if recipe == "auto" and earlier and earlier["recipe"] != "paper":
-        name = earlier["recipe"]
-    elif recipe == "auto":
-        name = "full" if compute.suits_full_recipe else "quick"
-    chosen = recipe_named(model, name).with_settings(settings or {})
+    chosen = choose_recipe(model, recipe, settings, compute, folder)
+    name = chosen.name
     listener(f"Recipe {name}{' (chosen automatically)' * (recipe == 'auto')}, on {compute}.")
 
     if (Path(study) / MANIFEST).is_file():
         prepared = Prepared.open(Path(study))
-        if prepared.settings.as_published != chosen.as_published:
-            raise InputError(f"The crops in {study} are not for the recipe {name}.", f"Run `prepare --recipe {name}`.")
+        if not chosen.reads(prepared.settings):
+            raise InputError(
+                f"The crops in {study} are not for the recipe {name}.",
+                f"Run `prepare --model {model} --recipe {name}`.",
+            )
     else:
-        prepared = prepare_for_training(study, chosen.as_published, listener)
+        prepared = prepare_for_training(study, chosen, listener)
     plan = make_plan(prepared, chosen, folds, seed)
     for problem in plan.folds.problems:
         listener(str(problem))
 
     def finish(compute: Compute) -> Run:
-        ensemble = Ensemble(train_folds(plan, folder, compute, listener), compute)
+        ensemble = open_ensemble(train_folds(plan, folder, compute, listener), compute)
         return write_results(folder, plan, ensemble, score_held_out(plan, ensemble, listener))
 
     with exclusive(folder), torch.random.fork_rng(devices=[]):
         _claim(folder, plan)
         return with_cpu_fallback(finish, compute, device, listener)
+
+
+def choose_recipe(
+    model: str, name: str, settings: Mapping[str, object] | None, compute: Compute, run: Path | None
+) -> Recipe:
+    """`auto` goes by the hardware, unless the run was begun on other hardware."""
+    earlier = _earlier_run(run) if run else None
+    if name == "auto" and earlier and earlier["recipe"] != "paper":
+        name = earlier["recipe"]
+    elif name == "auto":
+        name = "full" if compute.suits_full_recipe else "quick"
+    return recipe_named(model, name).with_settings(settings or {})
 
 
 def _earlier_run(folder: Path) -> dict[str, str] | None:
@@ -88,6 +99,7 @@ def _claim(folder: Path, plan: Plan) -> None:
     recipe = plan.recipe
     identity = {
         "recipe": recipe.name,
+        **({} if recipe.model == "radioformer" else {"model": recipe.model}),
         **asdict(recipe.network),
         **asdict(recipe.schedule),
         "blend": recipe.blend,

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 import torch
 
 from ..errors import InputError
 from ..progress import Listener
+from .names import PRECISIONS, Precision
 
-Precision = Literal["auto", "fp32", "bf16"]
 Result = TypeVar("Result")
 
 _LEAST_BYTES_FOR_FULL = 6 * 2**30
@@ -41,7 +41,7 @@ class Compute:
 
 def choose_compute(device: str, precision: Precision, listener: Listener) -> Compute:
     """`auto` takes a GPU that works, else the CPU. A GPU that is asked for by name must work."""
-    if precision not in ("auto", "fp32", "bf16"):
+    if precision not in PRECISIONS:
         raise InputError(f"There is no precision {precision}.", "Choose auto, fp32 or bf16.")
     if device == "auto":
         device = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"

@@ -1,8 +1,10 @@
 """A saved model, loaded and ready to answer."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
@@ -10,25 +12,37 @@ from scipy.special import softmax
 from torch import Tensor
 
 from ..errors import InputError
+from ..imaging.geometry import Grid
 from ..models.measurements import log_size, measure
+from ..models.network import Network
 from ..models.pretrained import read_tensors
-from ..models.radioformer import RadioFormer
-from ..models.slice_encoder import SliceEncoder
 from ..study.prepared import Prepared, PreparedCase
+from ..study.store import Study
 from .devices import Compute
-from .saved import ENCODER, SavedModel, fold_path
-from .weights import for_inference
-from .windows import CENTRE
+from .maps import Maps
+from .saved import SavedModel, fold_path
+
+AnyNetwork = TypeVar("AnyNetwork", bound=Network)
 
 
 @dataclass(frozen=True)
 class Inputs:
     """One case, as a batch of one on the device."""
 
-    crops: Tensor
+    crops: Tensor  # (1, sequence + 1, k, j, i): the sequences, then the lesion
     present: Tensor
     size: Tensor
     measurements: np.ndarray
+    grid: Grid | None = None
+    """Where the crops lie in the patient."""
+    hints: dict[str, Any] = field(default_factory=dict)
+    """What the user has drawn for the model to use, by name. Never given when held-out cases are scored."""
+
+
+@dataclass(frozen=True)
+class Readout:
+    logits: np.ndarray  # (fold, class)
+    extras: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -38,63 +52,59 @@ class Answer:
     model: np.ndarray
     network: np.ndarray
     measurements: np.ndarray
+    extras: dict[str, float] = field(default_factory=dict)
+    """What else this method finds, by the name of its column in predictions.csv."""
 
 
-class Ensemble:
+class Ensemble(ABC, Generic[AnyNetwork]):
     def __init__(self, model: SavedModel, compute: Compute) -> None:
         self.model, self.compute = model, compute
-        self._networks: dict[int, RadioFormer] = {}
-        self._shared_encoder = None
-        if model.recipe.network.frozen:
-            encoder = SliceEncoder(model.recipe.network)
-            _load(encoder.load_state_dict, model.folder / ENCODER)
-            self._shared_encoder = for_inference(encoder, compute)
+        self._networks: dict[int, AnyNetwork] = {}
 
     def inputs(self, prepared: Prepared, case: PreparedCase) -> Inputs:
         arrays = (prepared.arrays(case), prepared.present(case), np.float32(log_size(case)))
         crops, present, size = (torch.as_tensor(array)[None].to(self.compute.device) for array in arrays)
-        return Inputs(crops, present, size, measure([case], prepared.sequences)[0])
+        return Inputs(crops, present, size, measure([case], prepared.sequences)[0], case.crop_grid)
+
+    def hints(self, study: Study, case: PreparedCase) -> dict[str, Any]:
+        return {}
 
     @torch.inference_mode()
     def answer(self, inputs: Inputs, folds: Sequence[int]) -> Answer:
         """The mean of these folds' probabilities."""
-        parts = []
-        for fold, network, tokens in self.encoded(CENTRE.of(inputs.crops), inputs.present, folds):
-            with self.compute.autocast(not network.config.frozen):
-                logits = network(tokens, inputs.present, inputs.size).logits.mean(dim=0)[0].cpu().double().numpy()
+        readout, parts = self.read(inputs, folds), []
+        for fold, logits in zip(folds, readout.logits, strict=True):
             yardstick = self.model.measurements[fold]
             measured, trust = yardstick.logits(inputs.measurements), yardstick.trust * self.model.recipe.blend
             parts.append([(logits + trust * measured) / (1 + trust), logits, measured])
-        return Answer(*softmax(parts, axis=2).mean(axis=0))
+        model, network, measurements = softmax(parts, axis=2).mean(axis=0)
+        return Answer(model, network, measurements, readout.extras)
 
-    def encoded(
-        self, windows: Tensor, present: Tensor, folds: Sequence[int]
-    ) -> Iterator[tuple[int, RadioFormer, Tensor]]:
-        """Each fold's network with its tokens. A frozen encoder runs once for all."""
-        tokens = None
-        for fold in folds:
-            network = self._network(fold)
-            if tokens is None or self._shared_encoder is None:
-                with torch.no_grad():
-                    tokens = network.encoder(windows, present)
-            yield fold, network, tokens
+    @abstractmethod
+    def read(self, inputs: Inputs, folds: Sequence[int]) -> Readout:
+        """What each of these folds' networks makes of the case."""
 
-    def _network(self, fold: int) -> RadioFormer:
+    @abstractmethod
+    def maps(self, inputs: Inputs, folds: Sequence[int]) -> Maps:
+        """Where they looked, and what spoke for each class."""
+
+    def network(self, fold: int) -> AnyNetwork:
         if fold not in self._networks:
             # Outside inference mode, so that maps can take gradients through these weights.
             with torch.inference_mode(False):
-                encoder = self._shared_encoder or SliceEncoder(self.model.recipe.network)
-                network = RadioFormer(encoder, len(self.model.scaling), len(self.model.classes))
-                _load(network.load_own_state, fold_path(self.model.folder, fold))
-                network.encoder = self._shared_encoder or for_inference(encoder, self.compute)
+                network = self.load_network(fold_path(self.model.folder, fold))
                 self._networks[fold] = network.to(self.compute.device).eval().requires_grad_(False)
         return self._networks[fold]
 
+    @abstractmethod
+    def load_network(self, path: Path) -> AnyNetwork:
+        """Build one fold's network, with the weights in this file."""
 
-def _load(into: Callable[[dict[str, Tensor]], object], path: Path) -> None:
+
+def load_weights(into: Callable[[dict[str, Tensor]], object], path: Path) -> None:
     try:
         into(read_tensors(path))
-    except RuntimeError as error:
+    except (RuntimeError, KeyError) as error:
         raise InputError(
             f"{path} does not fit this model's description.", "Copy the whole model folder again."
         ) from error

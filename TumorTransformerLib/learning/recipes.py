@@ -2,15 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from ..errors import InputError, listing
+from ..imaging.crop_geometry import CropSettings
 from ..models.config import RadioFormerConfig
-
-ModelName = Literal["radioformer"]
-RecipeName = Literal["auto", "quick", "full", "paper"]
 
 
 @dataclass(frozen=True)
@@ -41,6 +39,20 @@ class Recipe:
     """The paper's crops and scaling, and every sequence required."""
     blend: bool = True
     """Join the measurement model's opinion to the network's."""
+    model: str = "radioformer"
+
+    @property
+    def rehearsed(self) -> RadioFormerConfig:
+        """The network without whatever training comes before its main schedule."""
+        return self.network
+
+    @property
+    def pretraining_share(self) -> float:
+        """How long that takes, against the main schedule."""
+        return 0.0
+
+    def reads(self, crops: CropSettings) -> bool:
+        return (crops.as_published, crops.layout) == (self.as_published, "window")
 
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> "Recipe":

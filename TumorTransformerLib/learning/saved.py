@@ -10,9 +10,10 @@ from ..imaging.crop_geometry import CropSettings
 from ..models.measurements import MeasurementModel
 from ..study.prepared import PreparedCase
 from .recipes import Recipe
+from .runs import MODEL_DESCRIPTION, find_model
 
 FORMAT = 1
-DESCRIPTION, ENCODER = "model.json", "encoder.safetensors"
+ENCODER = "encoder.safetensors"
 
 
 def fold_path(folder: Path, fold: int) -> Path:
@@ -36,42 +37,32 @@ class SavedModel:
     @classmethod
     def open(cls, folder: PathLike) -> "SavedModel":
         """`folder` is a model, or the run that holds one."""
-        folder = Path(folder)
-        if folder.is_file():
-            raise InputError(
-                f"{folder} is a single file. Pickled models (.pt, .pth, .pkl) can run code, and are never loaded.",
-                "Give the `model` folder that `train` wrote.",
-            )
-        found = next((place for place in (folder, folder / "model") if (place / DESCRIPTION).is_file()), None)
-        if found is None:
-            raise InputError(
-                f"{folder} holds no finished model.", "Give the `model` folder of a run; repeat `train` to finish one."
-            )
-        content = read_versioned_json(found / DESCRIPTION, FORMAT)
+        found = find_model(Path(folder))
+        content = read_versioned_json(found / MODEL_DESCRIPTION, FORMAT)
         try:
             return cls(
                 found,
                 Recipe.from_json(content["recipe"]),
                 content["classes"],
                 dict(content["sequences"]),
-                CropSettings(**content["crops"]),
+                CropSettings.from_json(content["crops"]),
                 content["folds"],
                 [MeasurementModel.from_json(model) for model in content["measurements"]],
                 content["salt"],
                 content["held_out_by"],
             )
         except (KeyError, TypeError) as error:
-            raise InputError(f"{found / DESCRIPTION} is damaged ({error}).", "Copy the model again.") from error
+            raise InputError(f"{found / MODEL_DESCRIPTION} is damaged ({error}).", "Copy the model again.") from error
 
     def save(self) -> None:
         """Written after the weights: a folder with a description is complete."""
         description = {
             "format": FORMAT,
-            "model": "radioformer",
+            "model": self.recipe.model,
             "use": "For research only, not for diagnosis.",
             "classes": self.classes,
             "sequences": list(self.scaling.items()),
-            "crops": asdict(self.crops),
+            "crops": self.crops.to_json(),
             "recipe": asdict(self.recipe),
             "versions": {package: version(package) for package in ("torch", "timm")},
             "folds": self.folds,
@@ -79,7 +70,7 @@ class SavedModel:
             "salt": self.salt,
             "held_out_by": dict(sorted(self.held_out_by.items())),
         }
-        write_json(self.folder / DESCRIPTION, description)
+        write_json(self.folder / MODEL_DESCRIPTION, description)
 
     def folds_that_held_out(self, case: PreparedCase) -> set[int]:
         """Empty if none of the case's images was trained on."""

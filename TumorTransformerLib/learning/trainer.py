@@ -7,6 +7,8 @@ so a resumed run repeats an uninterrupted one exactly.
 import math
 import time
 from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -14,15 +16,27 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError
+from ..files import write_json
+from ..models.network import Network
 from ..models.pretrained import read_tensors
-from ..models.radioformer import RadioFormer
 from ..progress import Listener, Stage
 from .devices import Compute, is_out_of_memory
-from .examples import Examples
 from .recipes import Schedule
 from .weights import write_tensors
 
 CHECKPOINT_SECONDS = 20.0
+_CURVE_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class Lesson:
+    cases: np.ndarray
+    labels: np.ndarray
+    """Of those cases. Each label is drawn equally often."""
+    loss: Callable[[Tensor], Tensor]
+    """The mean loss over some of `cases`."""
+    heavy: bool = False
+    """A CPU is no faster with several cases at once through a whole ViT, and they cost gigabytes."""
 
 
 def steps_per_epoch(schedule: Schedule, cases: int) -> int:
@@ -31,6 +45,10 @@ def steps_per_epoch(schedule: Schedule, cases: int) -> int:
 
 def epoch_count(schedule: Schedule, cases: int) -> int:
     return max(schedule.epochs, math.ceil(schedule.least_steps / steps_per_epoch(schedule, cases)))
+
+
+def step_count(schedule: Schedule, cases: int) -> int:
+    return epoch_count(schedule, cases) * steps_per_epoch(schedule, cases)
 
 
 def rate_share(schedule: Schedule, progress: float) -> float:
@@ -48,35 +66,35 @@ def reseed(*parts: int) -> None:
 class Trainer:
     def __init__(
         self,
-        network: RadioFormer,
-        examples: Examples,
+        network: Network,
+        lesson: Lesson,
         schedule: Schedule,
         compute: Compute,
         listener: Listener,
     ) -> None:
         self._network = network.to(compute.device).train()
-        self._examples, self._schedule, self._compute, self._listener = examples, schedule, compute, listener
+        self._lesson, self._schedule, self._compute, self._listener = lesson, schedule, compute, listener
         self._parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
         self._optimiser = _optimiser(network, schedule, compute)
-        # A CPU is no faster with several cases at once through a whole ViT, and they cost gigabytes.
-        self._at_once = 1 if compute.device.type == "cpu" and not network.config.frozen else schedule.batch_size
+        self._at_once = 1 if compute.device.type == "cpu" and lesson.heavy else schedule.batch_size
         self.losses: list[float] = []
 
-    def fit(self, indices: np.ndarray, seeds: tuple[int, ...], checkpoint: Path, stage: Stage, name: str) -> None:
-        schedule, cases = self._schedule, torch.from_numpy(indices)
+    def fit(self, seeds: tuple[int, ...], checkpoint: Path, stage: Stage, name: str, curve: Path | None = None) -> None:
+        """`curve` is a file for the losses so far."""
+        schedule, cases = self._schedule, torch.from_numpy(self._lesson.cases)
         epochs, steps = epoch_count(schedule, len(cases)), steps_per_epoch(schedule, len(cases))
-        labels = self._examples.labels[cases]
+        labels = torch.from_numpy(self._lesson.labels)
         balanced = 1 / torch.bincount(labels)[labels]
         if checkpoint.is_file():
             self._restore(checkpoint)
             stage.skip(len(self.losses) * steps)
-        saved_at = time.monotonic()
+        saved_at = drawn_at = time.monotonic()
         for epoch in range(len(self.losses), epochs):
             reseed(*seeds, epoch + 1)
             drawn = cases[torch.multinomial(balanced, steps * schedule.batch_size, replacement=True)]
             total = torch.zeros((), device=self._compute.device)
             for step, batch in enumerate(drawn.split(schedule.batch_size), epoch * steps + 1):
-                total += self._step(batch, rate_share(schedule, step / (epochs * steps)))
+                total += self.step(batch, rate_share(schedule, step / (epochs * steps)))
                 stage.advance(
                     f"{name}, epoch {epoch + 1}/{epochs}" + "".join(f", loss {x:.3f}" for x in self.losses[-1:])
                 )
@@ -85,11 +103,15 @@ class Trainer:
                 raise InputError(
                     f"Training diverged in {name}, epoch {epoch + 1}.", "Lower learning_rate, in a new RUN."
                 )
+            if curve and (epoch + 1 == epochs or time.monotonic() - drawn_at >= _CURVE_SECONDS):
+                write_json(curve, self.losses)
+                drawn_at = time.monotonic()
             if time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
                 self._save(checkpoint)
                 saved_at = time.monotonic()
 
-    def _step(self, batch: Tensor, share: float) -> Tensor:
+    def step(self, batch: Tensor, share: float) -> Tensor:
+        """One update, at this share of the learning rate."""
         while (loss := self._gradients(batch)) is None:
             self._at_once = math.ceil(self._at_once / 2)
             self._listener(f"Memory ran out, so each batch now goes through {self._at_once} cases at a time.")
@@ -106,7 +128,7 @@ class Trainer:
         total = torch.zeros((), device=self._compute.device)
         try:
             for part in batch.split(self._at_once):
-                loss = self._examples.loss(self._network, part, self._schedule, self._compute) * len(part) / len(batch)
+                loss = self._lesson.loss(part) * len(part) / len(batch)
                 loss.backward()
                 total += loss.detach()
         except RuntimeError as error:
@@ -132,7 +154,7 @@ class Trainer:
         self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": state})
 
 
-def _optimiser(network: RadioFormer, schedule: Schedule, compute: Compute) -> torch.optim.AdamW:
+def _optimiser(network: Network, schedule: Schedule, compute: Compute) -> torch.optim.AdamW:
     groups = defaultdict(list)
     for name, parameter in network.named_parameters():
         if parameter.requires_grad:

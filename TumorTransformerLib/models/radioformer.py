@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from .config import RadioFormerConfig
 from .cues import CUE_COUNT, attention_prior
+from .network import Network
 from .slice_encoder import SliceEncoder
 from .stages import Concatenation, Mean, Summary
 
@@ -58,13 +59,14 @@ class Head(nn.Module):
         return self.classifier(self.norm(tokens.flatten(1))), attention.sum(dim=1)
 
 
-class RadioFormer(nn.Module):
+class RadioFormer(Network):
     typical_size: Tensor
 
     def __init__(self, encoder: SliceEncoder, sequences: int, classes: int) -> None:
         super().__init__()
         self.config = config = encoder.config
         self.encoder = encoder.requires_grad_(not config.frozen)
+        self.shared = ("encoder.",) * config.frozen
         width = encoder.token_width + config.cues
         self.heads = nn.ModuleList(Head(config, sequences, width, classes) for _ in range(config.members))
         self.register_buffer("typical_size", torch.zeros(()))
@@ -82,15 +84,6 @@ class RadioFormer(nn.Module):
         if not self.config.cues:
             return None
         return attention_prior(tokens[..., -CUE_COUNT:].detach(), present_bc, self.config.heads)
-
-    def own_state(self) -> dict[str, Tensor]:
-        """What differs between folds: everything but a frozen encoder."""
-        shared = "encoder." if self.config.frozen else "\0"
-        return {name: value for name, value in self.state_dict().items() if not name.startswith(shared)}
-
-    def load_own_state(self, state: dict[str, Tensor]) -> None:
-        shared = {f"encoder.{name}": value for name, value in self.encoder.state_dict().items()}
-        self.load_state_dict((shared if self.config.frozen else {}) | state)
 
     def _dropped(self, tokens: Tensor) -> Tensor:
         """Drop whole encoder channels: they, not the cues, are rich enough to memorise a small cohort."""

@@ -11,7 +11,7 @@ from ..files import digest
 from ..imaging.geometry import Volume
 from ..imaging.lesions import Lesion
 from ..imaging.registration.align import Aligner
-from ..imaging.registration.alignment import Alignment, read_automatic, write_automatic
+from ..imaging.registration.alignment import Alignment, is_rejected, read_automatic, write_automatic
 from ..imaging.registration.transform_files import read_transform
 
 
@@ -43,7 +43,9 @@ def _stored_or_new(path: Path, inputs: str, aligner: Callable[[], Aligner], movi
         automatic = read_automatic(path)
         if automatic is None:
             transform = read_transform(path)
-            return Alignment(transform, "corrected", aligner().score(moving, transform))
+            return Alignment(
+                transform, "rejected" if is_rejected(path) else "corrected", aligner().score(moving, transform)
+            )
         if automatic[1] == inputs:
             return automatic[0]
     alignment = aligner().align(moving)

@@ -1,47 +1,64 @@
 """Bring a study's prepared crops up to date, redoing only what changed."""
 
 import json
+from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, replace
 from pathlib import Path
+from typing import Any
 
 from ..errors import InputError, Problem
 from ..files import digest, file_digest, write_json
 from ..imaging.crop_geometry import CropSettings
-from ..imaging.registration.alignment import is_correction
 from ..progress import Listener, in_parallel
-from .cases import Case
+from .cases import Case, given
+from .ordered_categories import is_malignant
 from .prepared import Findings, Prepared, PreparedCase, arrays_path, prepared_folder, write_arrays
-from .store import Study, write_problems
+from .stamps import corrections_of, files_of
+from .store import PROBLEMS, Study
 from .tables import write_table
+from .worklist import REGISTRATION, rows_in
 
 # Raise this whenever registration, crops or intensities change, so that no stale crop is reused.
 METHOD = 1
-REGISTRATION = "registration.csv"
-
-# These formats keep their voxels in a second file of the same stem.
-_DETACHED = (".mhd", ".nhdr", ".hdr")
+_PAIR_COLUMNS = ("case", "sequence", "reference", "status", "score", "shift_mm", "turn_degrees")
 
 
-def prepare_study(study: Study, settings: CropSettings, rules: dict[str, str], listener: Listener) -> Prepared:
-    """`rules` names the sequences to crop, in order, and how each is scaled."""
-    preparer = _Preparer(study, settings, rules)
-    results = in_parallel(preparer.prepare, study.cases, listener, "Aligning and cropping")
-    preparer.hashes.save()
+def prepare_study(
+    study: Study, settings: CropSettings, rules: dict[str, str], listener: Listener, only: Collection[str] | None = None
+) -> Prepared:
+    """`rules` names the sequences to crop, in order, and how each is scaled.
+
+    With `only`, just those cases are prepared: their rows in the study's tables are renewed, and the manifest is left.
+    """
+    preparer = _Preparer(study, settings, rules, only is None)
+    wanted = [case for case in study.cases if only is None or case.id in only]
+    results = in_parallel(preparer.prepare, wanted, listener, "Aligning and cropping")
+    preparer.hashes.save(only is None)
     cases = [result for result in results if isinstance(result, PreparedCase)]
-    problems = study.problems + [result for result in results if isinstance(result, Problem)]
+    problems = [problem for problem in study.problems if only is None or problem.case in only]
+    problems += [result for result in results if isinstance(result, Problem)]
     set_aside = list(dict.fromkeys(problem.case for problem in problems if problem.effect == "set aside"))
     problems += [problem for case in cases for problem in case.problems]
     prepared = Prepared(preparer.folder, settings, rules, cases, set_aside, problems, frozenset(preparer.without_scans))
     if preparer.without_scans:
         listener(f"The scans of {len(preparer.without_scans)} cases are not here. Their earlier crops can still train.")
-    if cases:
+    if cases and only is None:
         prepared.save()
-    write_problems(study.folder, problems)
     pairs = [{"case": case.id, **pair} for case in cases for pair in case.findings.alignments]
-    columns = ("case", "sequence", "reference", "status", "score", "shift_mm", "turn_degrees")
-    write_table(study.folder / REGISTRATION, columns, pairs)
+    _renew(study.folder / PROBLEMS, [field.name for field in fields(Problem)], [*map(asdict, problems)], only)
+    _renew(study.folder / REGISTRATION, _PAIR_COLUMNS, pairs, only)
     return prepared
+
+
+def _renew(path: Path, columns: Sequence[str], rows: list[dict[str, Any]], only: Collection[str] | None) -> None:
+    if only is None:
+        write_table(path, columns, rows)
+        return
+    earlier = rows_in(path)
+    new = [{column: str(cell) for column, cell in row.items()} for row in rows]
+    if new != [row for row in earlier if row["case"] in only]:
+        write_table(path, columns, [*(row for row in earlier if row["case"] not in only), *new])
 
 
 class _FileHashes:
@@ -55,14 +72,12 @@ class _FileHashes:
             self._known = json.loads(path.read_bytes())
 
     def of(self, path: Path) -> list[str]:
-        files = [path]
-        if path.suffix.lower() in _DETACHED:
-            files += sorted(other for other in path.parent.iterdir() if other.name.startswith(f"{path.stem}."))
-        return [self._of_file(file) for file in files]
+        return [self._of_file(file) for file in files_of(path)]
 
-    def save(self) -> None:
-        if self._used and self._used != self._known:
-            write_json(self._path, self._used)
+    def save(self, forget_others: bool) -> None:
+        kept = self._used if forget_others else self._known | self._used
+        if kept and kept != self._known:
+            write_json(self._path, kept)
 
     def _of_file(self, path: Path) -> str:
         status = path.stat()
@@ -72,14 +87,15 @@ class _FileHashes:
 
 
 class _Preparer:
-    def __init__(self, study: Study, settings: CropSettings, rules: dict[str, str]) -> None:
+    def __init__(self, study: Study, settings: CropSettings, rules: dict[str, str], use_manifest: bool) -> None:
         self._study, self._settings, self._rules = study, settings, rules
         self.folder = prepared_folder(study.folder, settings, rules)
         self.hashes = _FileHashes(study.folder / "cache" / "file-hashes.json")
         self.without_scans: list[str] = []
         self._earlier: dict[str, PreparedCase] = {}
-        with suppress(OSError, InputError):
-            self._earlier = {case.id: case for case in Prepared.open(self.folder).cases}
+        if use_manifest:
+            with suppress(OSError, InputError):
+                self._earlier = {case.id: case for case in Prepared.open(self.folder).cases}
 
     def prepare(self, case: Case) -> PreparedCase | Problem:
         try:
@@ -88,8 +104,7 @@ class _Preparer:
             return error.about(case.id)
 
     def _prepare(self, case: Case) -> PreparedCase:
-        paths = {name: self._study.transform_path(case, name) for name in case.scans}
-        corrections = {name: file_digest(path) for name, path in paths.items() if is_correction(path)}
+        corrections = corrections_of(self._study, case)
         mark = (
             case.segment,
             case.point_mm,
@@ -99,12 +114,16 @@ class _Preparer:
         )
         files = case.scans | ({"mask": case.mask} if case.mask else {})
         row_key = digest({name: path.name for name, path in files.items()}, mark, corrections)
-        labels = {"patient": case.patient, "label": case.label, "split": case.split, "fold": case.fold}
+        labels: dict[str, Any] = {"patient": case.patient, "label": case.label, "split": case.split, "fold": case.fold}
+        labels |= {
+            "lesion": given(case.others.get("lesion", "")),
+            "malignant": is_malignant(case.others.get("pathology", "")),
+        }
 
         earlier = self._earlier.get(case.id)
         if earlier and earlier.row_key == row_key and not any(path.exists() for path in case.scans.values()):
             self.without_scans.append(case.id)
-            return replace(earlier, **labels)  # type: ignore[arg-type]
+            return replace(earlier, **labels)
         try:
             inputs = digest(METHOD, {name: self.hashes.of(path) for name, path in files.items()}, mark)
         except OSError as error:
@@ -112,7 +131,7 @@ class _Preparer:
                 f"{error.filename} cannot be opened ({error.strerror}).",
                 "Put it back, or correct cohort.csv.",
             ) from error
-        key = digest(inputs, corrections, asdict(self._settings), list(self._rules.items()))
+        key = digest(inputs, corrections, self._settings.to_json(), list(self._rules.items()))
         findings = self._cached(key, case) or self._computed(key, case, inputs)
         return PreparedCase(case.id, **labels, key=key, row_key=row_key, findings=findings)
 

@@ -11,7 +11,7 @@ from safetensors.numpy import load, save
 
 from ..errors import InputError, Problem
 from ..files import digest, read_versioned_json, write_bytes, write_json
-from ..imaging.crop_geometry import CROP_SHAPE, CropSettings
+from ..imaging.crop_geometry import CropSettings
 from ..imaging.geometry import Grid
 
 FORMAT = 1
@@ -29,6 +29,8 @@ class Findings:
     image_hashes: list[str]
     alignments: list[dict[str, Any]]
     remarks: list[dict[str, str]]
+    box: list[float] | None = None
+    """Of a picture's mask or box, in pixels: x_min, y_min, x_max, y_max."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,9 @@ class PreparedCase:
     row_key: str
     """A hash of the row's file names and mark, by which a case is known once its scans are gone."""
     findings: Findings
+    lesion: str = ""
+    """The same for several views of one lesion."""
+    malignant: bool | None = None
 
     @property
     def crop_grid(self) -> Grid:
@@ -76,13 +81,13 @@ class Prepared:
         cases = [PreparedCase(**case | {"findings": Findings(**case["findings"])}) for case in manifest["cases"]]
         reason = InputError("It could not be prepared.", "The study's problems.csv says why.")
         problems = [*map(reason.about, manifest["set_aside"]), *(p for case in cases for p in case.problems)]
-        settings = CropSettings(**manifest["settings"])
+        settings = CropSettings.from_json(manifest["settings"])
         return cls(folder, settings, manifest["scaling"], cases, manifest["set_aside"], problems)
 
     def save(self) -> None:
         manifest = {
             "format": FORMAT,
-            "settings": asdict(self.settings),
+            "settings": self.settings.to_json(),
             "scaling": self.scaling,
             "cases": [asdict(case) for case in self.cases],
             "set_aside": self.set_aside,
@@ -112,13 +117,13 @@ class Prepared:
                 f"The crops of case {case.id}, {path}, are missing or damaged.",
                 "Delete that file if it exists, and run `prepare` where the scans are.",
             ) from error
-        absent = np.zeros(CROP_SHAPE, np.float16)
+        absent = np.zeros(self.settings.shape, np.float16)
         return np.stack([*(stored.get(f"image/{name}", absent) for name in self.sequences), stored["lesion"]])
 
 
 def prepared_folder(study: Path, settings: CropSettings, scaling: dict[str, str]) -> Path:
     name = "paper" if settings.as_published else "default"
-    return study / "prepared" / f"{name}-{digest(asdict(settings), list(scaling.items()))[:8]}"
+    return study / "prepared" / f"{name}-{digest(settings.to_json(), list(scaling.items()))[:8]}"
 
 
 def arrays_path(folder: Path, key: str) -> Path:

@@ -14,9 +14,9 @@ import numpy as np
 from ...files import digest, write_bytes
 from ..geometry import affine
 
-Status = Literal["registered", "already aligned", "doubtful", "corrected"]
+Status = Literal["registered", "already aligned", "doubtful", "corrected", "rejected"]
 
-_MARK = "#automatic "
+_MARK, _REJECTED = "#automatic ", "#rejected"
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,12 @@ def is_correction(path: Path) -> bool:
     return path.is_file() and read_automatic(path) is None
 
 
-def accept(path: Path) -> None:
-    """Make a stored transform the user's own."""
-    lines = path.read_bytes().splitlines(keepends=True)
-    write_bytes(path, b"".join(line for line in lines if not line.startswith(_MARK.encode())))
+def is_rejected(path: Path) -> bool:
+    return _REJECTED.encode() in path.read_bytes().splitlines()
+
+
+def make_own(path: Path, rejected: bool) -> None:
+    """Make a stored transform the user's, either accepted or rejected."""
+    marks = (_MARK.encode(), _REJECTED.encode())
+    first, *rest = (line for line in path.read_bytes().splitlines(keepends=True) if not line.startswith(marks))
+    write_bytes(path, b"".join([first, *[f"{_REJECTED}\n".encode()] * rejected, *rest]))

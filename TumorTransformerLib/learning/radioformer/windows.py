@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..imaging.crop_geometry import CROP_SHAPE, WINDOW_SHAPE
+from ...imaging.crop_geometry import CROP_SHAPE, WINDOW_SHAPE
 
 
 @dataclass(frozen=True)

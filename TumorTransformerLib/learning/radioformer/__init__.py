@@ -1,0 +1,1 @@
+"""How RadioFormer is fed, scored and explained."""

@@ -1,0 +1,50 @@
+"""The files of a run and its model. Needs no torch, so that a panel can look at them."""
+
+import json
+from pathlib import Path
+
+from ..errors import InputError
+
+RUN_FORMAT = 1
+RUN_DESCRIPTION, REPORT, MODEL = "run.json", "report.html", "model"
+MODEL_DESCRIPTION, METRICS = "model.json", "metrics.json"
+
+
+def is_model(folder: Path) -> bool:
+    return (folder / MODEL_DESCRIPTION).is_file()
+
+
+def find_model(folder: Path) -> Path:
+    """`folder` is a model, or the run that holds one."""
+    if folder.is_file():
+        raise InputError(
+            f"{folder} is a single file. Pickled models (.pt, .pth, .pkl) can run code, and are never loaded.",
+            "Give the `model` folder that `train` wrote.",
+        )
+    if found := next(filter(is_model, (folder, folder / MODEL)), None):
+        return found
+    raise InputError(
+        f"{folder} holds no finished model.", "Give the `model` folder of a run; repeat `train` to finish one."
+    )
+
+
+def model_sequences(model: Path) -> list[str]:
+    return list(dict(json.loads((model / MODEL_DESCRIPTION).read_bytes())["sequences"]))
+
+
+def summary_of(run: Path) -> str:
+    """A finished run's verdict."""
+    return str(json.loads((run / METRICS).read_bytes())["about"].get("verdict", ""))
+
+
+def losses_path(run: Path, fold: int) -> Path:
+    return run / "losses" / f"fold-{fold + 1}.json"
+
+
+def read_losses(run: Path) -> list[list[float]]:
+    """Each fold's mean loss per epoch, as far as it has come."""
+    return [json.loads(path.read_bytes()) for path in sorted(run.glob("losses/fold-*.json"), key=_fold_number)]
+
+
+def _fold_number(path: Path) -> int:
+    return int(path.stem.removeprefix("fold-"))

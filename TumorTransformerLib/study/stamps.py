@@ -1,0 +1,43 @@
+"""Quick signs that an input has changed, from file sizes and times. Needs only what Slicer bundles."""
+
+from pathlib import Path
+
+from ..files import digest, file_digest
+from ..imaging.registration.alignment import is_correction
+from .cases import Case
+from .store import Study
+
+# These formats keep their voxels in a second file of the same stem.
+_DETACHED = (".mhd", ".nhdr", ".hdr")
+
+
+def files_of(image: Path) -> list[Path]:
+    if image.suffix.lower() not in _DETACHED:
+        return [image]
+    return [image, *sorted(other for other in image.parent.iterdir() if other.name.startswith(f"{image.stem}."))]
+
+
+def corrections_of(study: Study, case: Case) -> dict[str, str]:
+    """A hash of each transform that is the user's."""
+    paths = {name: study.transform_path(case, name) for name in case.scans}
+    return {name: file_digest(path) for name, path in paths.items() if is_correction(path)}
+
+
+def case_stamp(study: Study, case: Case) -> str:
+    """Changes with anything that the case's prediction depends on, except the model. Empty if a file is gone."""
+    images = case.scans | ({"mask": case.mask} if case.mask else {})
+    try:
+        files = {name: [file_stamp(file) for file in files_of(path)] for name, path in images.items()}
+        corrections = corrections_of(study, case)
+    except OSError:
+        return ""
+    return digest(files, corrections, case.segment, case.point_mm, case.box_mm, case.patient, study.reference_of(case))
+
+
+def model_stamp(folder: Path) -> str:
+    return digest(sorted(file_stamp(path) for path in folder.glob("[!.]*")))[:12]
+
+
+def file_stamp(path: Path) -> tuple[str, int, int]:
+    status = path.stat()
+    return str(path), status.st_size, status.st_mtime_ns
