@@ -7,7 +7,7 @@ from sklearn import metrics
 from TumorTransformerLib import InputError
 from TumorTransformerLib.evaluation.metrics import Evaluation, weighted_metrics
 from TumorTransformerLib.models.measurements import MeasurementModel
-from TumorTransformerLib.study.folds import TEST, make_folds, patient_groups, stratified_folds
+from TumorTransformerLib.study.folds import TEST, TRAIN, make_folds, patient_groups, stratified_folds
 from TumorTransformerLib.study.prepared import Findings, PreparedCase
 
 
@@ -51,13 +51,22 @@ def test_patients_spelt_differently_and_shared_images_stay_together():
 
 
 @pytest.mark.parametrize("tie", [{"patient": "p"}, {"image": "same"}])
-def test_a_supplied_split_or_fold_that_leaks_is_named_and_refused(tie):
-    with pytest.raises(InputError, match=r"x \(training\) and y \(test\)"):
-        folds_of([*cohort(), case("x", "a", split="train", **tie), case("y", "a", split="test", **tie)])
+def test_a_supplied_split_or_fold_that_leaks_is_kept_and_named(tie):
+    split = folds_of([*cohort(), case("x", "a", split="train", **tie), case("y", "a", split="test", **tie)])
+    assert split.scored.tolist() == np.flatnonzero(split.leaking).tolist() == [13]
+    assert "(test) shares a patient or an image with x" in split.problems[1].problem
     numbered = [case(f"c{number}", "ab"[number % 2], fold=str(number % 3)) for number in range(12)]
-    with pytest.raises(InputError, match=r"x \(fold 0\) and y \(fold 1\)"):
-        folds_of([*numbered, case("x", "a", fold="0", **tie), case("y", "a", fold="1", **tie)])
-    assert folds_of(numbered, count=5).of_case.tolist() == [0, 1, 2] * 4
+    folds = folds_of([*numbered, case("x", "a", fold="0", **tie), case("y", "a", fold="1", **tie)], count=5)
+    assert folds.of_case.tolist() == [0, 1, 2] * 4 + [0, 1] and np.flatnonzero(folds.leaking).tolist() == [12, 13]
+
+
+def test_one_fold_trains_on_the_train_split_alone():
+    val, test = case("v", "a", split="val"), case("t", "a", split="test")
+    folds = folds_of([*cohort(), val, test], count=1)
+    assert folds.of_case.tolist() == [TRAIN] * 12 + [0, TEST] and folds.training(0).tolist() == list(range(12))
+    assert folds.scored.tolist() == [13] and folds_of([*cohort(), val], count=1).scored.tolist() == [12]
+    with pytest.raises(InputError, match="no case to score"):
+        folds_of(cohort(), count=1)
 
 
 def test_a_test_split_is_scored_and_never_trained_on():

@@ -157,6 +157,15 @@ def test_a_test_split_three_classes_and_awkward_names(small_study, tmp_path):
     assert len(list((tmp_path / "out/maps/classes").iterdir())) == 3
 
 
+def test_a_single_model_never_scores_its_training_patients(small_study, tmp_path):
+    edit_cohort(small_study, lambda number: {"split": ("train", "train", "val", "test")[number // 2]})
+    run = train(small_study, tmp_path / "run", folds=1)
+    assert [row["case"] for row in rows_of(run.folder / "predictions.csv")] == ["006", "007"]
+    result = library.predict(run.model, small_study, tmp_path / "out")
+    assert [case.scored_by for case in result.cases] == ["fold val", "fold val", "all folds", "all folds"]
+    assert "no fold that held that patient out" in problem_of(result, "003")
+
+
 def test_batches_shrink_when_memory_runs_out(small_study, tmp_path, monkeypatch):
     loss, sizes, said, room = RadioFormerCourse._loss, [], [], [4]
 

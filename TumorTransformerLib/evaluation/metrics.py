@@ -26,9 +26,17 @@ class Estimate:
 class Evaluation:
     """Several models' probabilities for the same cases, all under the same resamples."""
 
-    def __init__(self, labels: np.ndarray, probabilities: Mapping[str, np.ndarray], patients: np.ndarray) -> None:
+    def __init__(
+        self,
+        labels: np.ndarray,
+        probabilities: Mapping[str, np.ndarray],
+        patients: np.ndarray,
+        called: Mapping[str, np.ndarray] | None = None,
+        steps: list[int] | None = None,
+    ) -> None:
         _, patient_of_case = np.unique(patients, return_inverse=True)
         self._labels, self._probabilities = labels, probabilities
+        self._called = {name: values.argmax(axis=1) for name, values in probabilities.items()} | dict(called or {})
         count = int(patient_of_case.max()) + 1
         random = np.random.default_rng(0)
         chunks: dict[str, list[dict[str, np.ndarray]]] = {name: [] for name in probabilities}
@@ -40,7 +48,8 @@ class Evaluation:
                 else np.ones((1, count))
             )
             for name, values in probabilities.items():
-                chunks[name].append(weighted_metrics(labels, values, draws[:, patient_of_case].astype(float)))
+                weights = draws[:, patient_of_case].astype(float)
+                chunks[name].append(weighted_metrics(labels, values, weights, self._called[name], steps))
         self._samples = {
             name: {metric: np.concatenate([part[metric] for part in parts]) for metric in parts[0]}
             for name, parts in chunks.items()
@@ -59,23 +68,36 @@ class Evaluation:
 
     def confusion(self, model: str) -> np.ndarray:
         """Rows are the truth."""
-        return _confusion(self._labels, self._probabilities[model], np.ones((1, len(self._labels))))[0].astype(int)
+        classes, once = self._probabilities[model].shape[1], np.ones((1, len(self._labels)))
+        return _confusion(self._labels, self._called[model], classes, once)[0].astype(int)
 
 
-def weighted_metrics(labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
+def weighted_metrics(
+    labels: np.ndarray,
+    probabilities: np.ndarray,
+    weights: np.ndarray,
+    predicted: np.ndarray | None = None,
+    steps: list[int] | None = None,
+) -> dict[str, np.ndarray]:
     """Each metric for each row of case weights. Means over classes take those that occur in `labels`."""
     classes = probabilities.shape[1]
-    confusion = _confusion(labels, probabilities, weights)
+    predicted = probabilities.argmax(axis=1) if predicted is None else predicted
+    confusion = _confusion(labels, predicted, classes, weights)
     truth, called, right = confusion.sum(axis=2), confusion.sum(axis=1), confusion.diagonal(axis1=1, axis2=2)
     total = truth.sum(axis=1)
     occurring = np.unique(labels)
-    occurring_or_called = np.union1d(occurring, probabilities.argmax(axis=1))
+    occurring_or_called = np.union1d(occurring, predicted)
     own = probabilities[np.arange(len(labels)), labels]
     with np.errstate(divide="ignore", invalid="ignore"):
         auc = np.stack([_auc(labels == c, probabilities[:, c], weights) for c in range(classes)], axis=1)
         accuracy, chance = right.sum(axis=1) / total, (truth * called).sum(axis=1) / total**2
         f1 = (2 * right / (truth + called))[:, occurring_or_called]
-        return {
+        ordered = {}
+        if steps and classes > 2:
+            cost = np.subtract.outer(steps, steps) ** 2
+            by_chance = ((truth @ cost) * called).sum(axis=1) / total
+            ordered["quadratic_kappa"] = 1 - (confusion * cost).sum(axis=(1, 2)) / by_chance
+        return ordered | {
             "auc": _mean_of_defined(auc[:, occurring]),
             "f1": _mean_of_defined(f1),
             "kappa": (accuracy - chance) / (1 - chance),
@@ -97,9 +119,8 @@ def _sums_by(groups: np.ndarray, count: int, weights: np.ndarray) -> np.ndarray:
     return np.asarray(weights @ members)
 
 
-def _confusion(labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    classes = probabilities.shape[1]
-    return _sums_by(labels * classes + probabilities.argmax(axis=1), classes**2, weights).reshape(-1, classes, classes)
+def _confusion(labels: np.ndarray, predicted: np.ndarray, classes: int, weights: np.ndarray) -> np.ndarray:
+    return _sums_by(labels * classes + predicted, classes**2, weights).reshape(-1, classes, classes)
 
 
 def _auc(positive: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:

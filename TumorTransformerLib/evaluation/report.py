@@ -13,8 +13,9 @@ import numpy as np
 from ..errors import Problem
 from ..files import write_bytes, write_json
 from ..imaging.scaling import describe_rule
-from ..learning.ensemble import Answer, Ensemble
-from ..learning.plan import Plan, scoring_folds
+from ..learning.answers import Answer
+from ..learning.ensemble import Ensemble
+from ..learning.plan import Plan, scale_steps, scoring_folds
 from ..learning.runs import METRICS, MODEL, REPORT, read_losses
 from ..study.folds import TEST
 from ..study.store import write_problems
@@ -58,11 +59,14 @@ def write_results(folder: Path, plan: Plan, ensemble: Ensemble, answers: Sequenc
     scored = plan.folds.scored
     labels, patients = plan.labels[scored], plan.folds.patients[scored]
     probabilities = {part: np.array([getattr(answer, part) for answer in answers]) for part in _TITLES}
-    evaluation = Evaluation(labels, probabilities, patients)
+    called = {part: np.array([answer.called(part) for answer in answers]) for part in _TITLES}
+    evaluation = Evaluation(labels, probabilities, patients, called, scale_steps(plan.classes))
     estimates = {part: evaluation.estimates(part) for part in _TITLES}
     advantage = evaluation.difference("auc", "network", "measurements")
     problems = [*plan.prepared.problems, *plan.left_out, *plan.folds.problems]
     verdict = _verdict(estimates["model"]["auc"], advantage)
+    if plan.folds.leaking.any():
+        verdict = f"The supplied split leaks: see the problems. {verdict}"
     run = Run(
         folder,
         plan.recipe.name,
@@ -73,7 +77,7 @@ def write_results(folder: Path, plan: Plan, ensemble: Ensemble, answers: Sequenc
         problems,
     )
 
-    write_predictions(folder, plan, probabilities)
+    write_predictions(folder, plan, answers)
     write_problems(folder, problems)
     per_class = dict(zip(plan.classes, evaluation.per_class("model"), strict=True))
     facts = {
@@ -81,6 +85,7 @@ def write_results(folder: Path, plan: Plan, ensemble: Ensemble, answers: Sequenc
         "cases": len(scored),
         "patients": len(np.unique(patients)),
         "patients_given": sum(bool(case.patient) for case in plan.cases) == len(plan.cases),
+        "leaky": bool(plan.folds.leaking.any()),
         "blended": plan.recipe.blend,
         "verdict": verdict,
     }

@@ -21,7 +21,7 @@ from ..learning.saved import SavedModel
 from ..progress import Listener, Stage, silent
 from ..study.cases import id_key, text_key
 from ..study.edits import find_case
-from ..study.folds import patient_groups
+from ..study.folds import TRAIN, patient_groups
 from ..study.prepared import Prepared, PreparedCase
 from ..study.results import MAPS, MARKER, PREDICTIONS
 from ..study.stamps import case_stamp
@@ -122,7 +122,12 @@ def predict(
         rows = [
             {
                 "case": result.case,
-                **probability_cells(saved.classes, np.array([*result.probabilities.values()]), result.extras),
+                **probability_cells(
+                    saved.classes,
+                    np.array([*result.probabilities.values()]),
+                    saved.classes.index(result.predicted),
+                    result.extras,
+                ),
                 "scored_by": result.scored_by,
                 "warnings": result.warnings,
             }
@@ -170,8 +175,8 @@ def _rules_for(study: Study, model: SavedModel, listener: Listener) -> dict[str,
 
 
 def _choose_folds(model: SavedModel, prepared: Prepared) -> tuple[list[tuple[PreparedCase, list[int]]], list[Problem]]:
-    """The folds that may score each case, and the cases that none may."""
-    patients = patient_groups(prepared.cases).tolist()
+    """For each case the fold that held its patient out, if any did; and the cases that no fold may score."""
+    patients = patient_groups(prepared.cases, prepared.has_views).tolist()
     held_out_by: dict[int, set[int]] = defaultdict(set)
     for case, patient in zip(prepared.cases, patients, strict=True):
         held_out_by[patient] |= model.folds_that_held_out(case)
@@ -180,6 +185,11 @@ def _choose_folds(model: SavedModel, prepared: Prepared) -> tuple[list[tuple[Pre
         reason = missing_sequences(prepared, case, model.recipe)
         if case.id in prepared.without_scans:
             reason = InputError("Its scans are no longer where cohort.csv says.", "Put them back, or import again.")
+        elif TRAIN in held_out_by[patient]:
+            reason = InputError(
+                "The model trained on its patient, and has no fold that held that patient out.",
+                "To score training patients, train with several folds and no leaking split.",
+            )
         elif len(held_out_by[patient]) > 1:
             reason = InputError(
                 "Its patient has images in several training folds, so every fold's model has seen them.",
@@ -188,7 +198,7 @@ def _choose_folds(model: SavedModel, prepared: Prepared) -> tuple[list[tuple[Pre
         if reason:
             refused.append(reason.about(case.id))
         else:
-            chosen.append((case, list(held_out_by[patient] or range(len(model.folds)))))
+            chosen.append((case, list(held_out_by[patient])))
     return chosen, refused
 
 
@@ -196,13 +206,15 @@ def _predict_case(
     ensemble: Ensemble, study: Study, prepared: Prepared, case: PreparedCase, folds: list[int], maps: Path | None
 ) -> Prediction:
     model, inputs = ensemble.model, replace(ensemble.inputs(prepared, case), hints=ensemble.hints(study, case))
+    scored_by = f"fold {model.folds[folds[0]]}" if folds else "all folds"
+    folds = folds or list(range(len(model.folds)))
     answer = ensemble.answer(inputs, folds)
     values = answer.model
     prediction = Prediction(
         case.id,
-        model.classes[values.argmax()],
+        model.classes[answer.called()],
         dict(zip(model.classes, values.tolist(), strict=True)),
-        f"fold {model.folds[folds[0]]}" if len(folds) == 1 else "all folds",
+        scored_by,
         _warnings(prepared, case),
         answer.extras,
     )

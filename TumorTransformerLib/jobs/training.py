@@ -42,10 +42,10 @@ def train(
     `study` may also be a folder of prepared crops. `settings` changes single values of the recipe,
     as in `{"order": "NCH"}`.
     """
-    if not 2 <= folds <= MOST_FOLDS or seed < 0:
+    if not 1 <= folds <= MOST_FOLDS or seed < 0:
         raise InputError(
             f"{folds} folds with seed {seed} will not do.",
-            f"Give 2 to {MOST_FOLDS} folds, and a seed from 0.",
+            f"Give 1 to {MOST_FOLDS} folds, and a seed from 0.",
         )
     folder, compute = Path(run), choose_compute(device, precision, listener)
     chosen = choose_recipe(model, recipe, settings, compute, folder)

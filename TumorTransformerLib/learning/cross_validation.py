@@ -1,13 +1,16 @@
 """Train one model per fold into a run's model folder, carrying on from whatever is finished."""
 
+from collections import defaultdict
 from pathlib import Path
 
 from ..files import digest
 from ..models.measurements import MeasurementModel, measure
 from ..progress import Listener, Stage
-from ..study.folds import TEST
+from ..study.folds import TEST, TRAIN
+from ..study.prepared import PreparedCase
+from .answers import Answer, conclude_by_lesion
 from .devices import Compute
-from .ensemble import Answer, Ensemble
+from .ensemble import Ensemble
 from .methods import open_course
 from .plan import Plan, scoring_folds
 from .runs import MODEL, losses_path
@@ -53,21 +56,26 @@ def describe_model(plan: Plan, folder: Path) -> SavedModel:
         plan.folds.names,
         [MeasurementModel.fit(values[c], plan.labels[c], plan.folds.patients[c], plan.seed) for c in training],
         salt,
-        {
-            key: fold
-            for case, fold in zip(plan.cases, plan.folds.of_case.tolist(), strict=True)
-            for key in salted(salt, case)
-            if fold != TEST
-        },
+        {key: fold for case, fold in _known_patients(plan) for key in salted(salt, case)},
+        sorted({key for cases in plan.pretrained_on for case in cases for key in salted(salt, case)}),
     )
     model.save()
     return model
 
 
+def _known_patients(plan: Plan) -> list[tuple[PreparedCase, int]]:
+    """Every prepared case of a patient that some fold trained on, with the fold that did not, or TRAIN."""
+    sides = defaultdict(set)
+    for case, fold in zip(plan.cases, plan.folds.of_case.tolist(), strict=True):
+        sides[plan.group_of[case.id]] |= {fold} - {TEST}
+    known = [(case, sides[plan.group_of[case.id]]) for case in plan.prepared.cases]
+    return [(case, min(folds) if len(folds) == 1 else TRAIN) for case, folds in known if folds]
+
+
 def score_held_out(plan: Plan, ensemble: Ensemble, listener: Listener) -> list[Answer]:
     """For `plan.folds.scored`, by the model as it was saved."""
-    stage, answers = Stage(listener, "Scoring held-out cases", len(plan.folds.scored)), []
+    stage, opinions = Stage(listener, "Scoring held-out cases", len(plan.folds.scored)), []
     for index in plan.folds.scored:
-        answers.append(ensemble.answer(ensemble.inputs(plan.prepared, plan.cases[index]), scoring_folds(plan, index)))
+        opinions.append(ensemble.opinion(ensemble.inputs(plan.prepared, plan.cases[index]), scoring_folds(plan, index)))
         stage.advance()
-    return answers
+    return conclude_by_lesion(ensemble.model, [plan.cases[index] for index in plan.folds.scored], opinions)

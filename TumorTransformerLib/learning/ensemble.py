@@ -8,7 +8,6 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
-from scipy.special import softmax
 from torch import Tensor
 
 from ..errors import InputError
@@ -18,6 +17,7 @@ from ..models.network import Network
 from ..models.pretrained import read_tensors
 from ..study.prepared import Prepared, PreparedCase
 from ..study.store import Study
+from .answers import Answer, Opinion, conclude
 from .devices import Compute
 from .maps import Maps
 from .saved import SavedModel, fold_path
@@ -45,17 +45,6 @@ class Readout:
     extras: dict[str, float] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class Answer:
-    """Probabilities per class: the model's, and those of its two parts alone."""
-
-    model: np.ndarray
-    network: np.ndarray
-    measurements: np.ndarray
-    extras: dict[str, float] = field(default_factory=dict)
-    """What else this method finds, by the name of its column in predictions.csv."""
-
-
 class Ensemble(ABC, Generic[AnyNetwork]):
     def __init__(self, model: SavedModel, compute: Compute) -> None:
         self.model, self.compute = model, compute
@@ -69,16 +58,18 @@ class Ensemble(ABC, Generic[AnyNetwork]):
     def hints(self, study: Study, case: PreparedCase) -> dict[str, Any]:
         return {}
 
-    @torch.inference_mode()
     def answer(self, inputs: Inputs, folds: Sequence[int]) -> Answer:
-        """The mean of these folds' probabilities."""
+        """For a case on its own."""
+        return conclude(self.model, [self.opinion(inputs, folds)])[0]
+
+    @torch.inference_mode()
+    def opinion(self, inputs: Inputs, folds: Sequence[int]) -> Opinion:
         readout, parts = self.read(inputs, folds), []
         for fold, logits in zip(folds, readout.logits, strict=True):
             yardstick = self.model.measurements[fold]
             measured, trust = yardstick.logits(inputs.measurements), yardstick.trust * self.model.recipe.blend
             parts.append([(logits + trust * measured) / (1 + trust), logits, measured])
-        model, network, measurements = softmax(parts, axis=2).mean(axis=0)
-        return Answer(model, network, measurements, readout.extras)
+        return Opinion(list(folds), np.array(parts), readout.extras)
 
     @abstractmethod
     def read(self, inputs: Inputs, folds: Sequence[int]) -> Readout:

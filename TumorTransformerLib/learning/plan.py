@@ -1,13 +1,17 @@
 """Which cases train and score which fold. Needs no torch."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from ..errors import InputError, Problem, listing
 from ..files import digest
 from ..imaging.scaling import natural_order
+from ..study.cases import id_key
 from ..study.folds import TEST, Folds, make_folds, patient_groups
+from ..study.ordered_categories import category_key, natural_scale
 from ..study.prepared import Prepared, PreparedCase
 from .recipes import Recipe
 
@@ -30,7 +34,41 @@ class Plan:
     @property
     def fingerprint(self) -> str:
         rows = [(case.id, case.key, case.label) for case in self.cases]
-        return digest(rows, self.folds.of_case.tolist(), self.folds.patients.tolist(), self.prepared.settings.to_json())
+        patients = [self.group_of[case.id] for case in self.cases]
+        parts = [rows, self.folds.of_case.tolist(), patients, self.prepared.settings.to_json()]
+        pretraining = [[case.key for case in cases] for cases in self.pretrained_on]
+        malignant = [case.malignant for case in self.cases] if self.recipe.model == "birads" else []
+        return digest(*parts, *(part for part in (pretraining, malignant) if any(part)))
+
+    @cached_property
+    def group_of(self) -> dict[str, int]:
+        """The patient group of every prepared case, by its ID."""
+        everyone = sorted(self.prepared.cases, key=lambda case: case.id)
+        groups = patient_groups(everyone, self.prepared.has_views).tolist()
+        return {case.id: group for case, group in zip(everyone, groups, strict=True)}
+
+    def unlabelled(self, fold: int) -> list[PreparedCase]:
+        """The cases without a label that this fold's model may learn from."""
+        held_out = [case for case, side in zip(self.cases, self.folds.of_case, strict=True) if side in (fold, TEST)]
+        splits = {"test", *(["val"] if self.folds.names == ["val"] else [])}
+        splits |= {self.cases[index].split for index in np.flatnonzero(self.folds.of_case == TEST)}
+        held_out += [case for case in self.prepared.cases if case.split in splits]
+        cases = sorted((case for case in self.prepared.cases if not case.label), key=lambda case: case.id)
+        held_out += [case for case in cases if id_key(case.fold) == self.folds.names[fold]]
+        barred = {self.group_of[case.id] for case in held_out}
+        usable = (case for case in cases if not missing_sequences(self.prepared, case, self.recipe))
+        return [case for case in usable if self.group_of[case.id] not in barred]
+
+    @property
+    def pretrained_on(self) -> list[list[PreparedCase]]:
+        """For each fold, if this method learns from unlabelled cases."""
+        return [self.unlabelled(fold) for fold in range(len(self.folds.names)) if self.recipe.model == "pg3d"]
+
+
+def scale_steps(classes: Collection[str]) -> list[int] | None:
+    """Where each class stands on its scale. None if the classes have no order of their own."""
+    scale = natural_scale(classes)
+    return [scale.index(category_key(name)) for name in classes] if scale else None
 
 
 def missing_sequences(prepared: Prepared, case: PreparedCase, recipe: Recipe) -> InputError | None:
@@ -52,6 +90,8 @@ def make_plan(prepared: Prepared, recipe: Recipe, fold_count: int, seed: int) ->
     used = [index for index, reason in enumerate(reasons) if reason is None]
     cases = [everyone[index] for index in used]
     classes = sorted({case.label for case in cases}, key=natural_order)
+    if steps := scale_steps(classes):
+        classes = [name for _, name in sorted(zip(steps, classes, strict=True))]
     if not 2 <= len(classes) <= MOST_CLASSES:
         example = f" {left_out[0]}" if left_out and not cases else ""
         raise InputError(
@@ -59,7 +99,7 @@ def make_plan(prepared: Prepared, recipe: Recipe, fold_count: int, seed: int) ->
             "Check the label column (`import --label`) and problems.csv.",
         )
     # Unlabelled cases still tie patients together.
-    folds = make_folds(cases, patient_groups(everyone)[used], fold_count, seed)
+    folds = make_folds(cases, patient_groups(everyone, prepared.has_views)[used], fold_count, seed)
     labels = np.array([classes.index(case.label) for case in cases])
     return Plan(prepared, recipe, seed, cases, classes, labels, folds, left_out)
 

@@ -1,6 +1,6 @@
 """The saved model: JSON and safetensors in one movable folder. No pickle, image or identifier."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from ..study.prepared import PreparedCase
 from .recipes import Recipe
 from .runs import MODEL_DESCRIPTION, find_model
 
-FORMAT = 1
+FORMAT = 2
 ENCODER = "encoder.safetensors"
 
 
@@ -32,7 +32,9 @@ class SavedModel:
     measurements: list[MeasurementModel]
     salt: str
     held_out_by: dict[str, int]
-    """For the salted hash of each training image, the fold whose model never saw that patient."""
+    """For the salted hash of each training image, the fold whose model never saw that patient, or TRAIN."""
+    pretrained_on: list[str] = field(default_factory=list)
+    """The salted hashes of images that it learned from without a label."""
 
     @classmethod
     def open(cls, folder: PathLike) -> "SavedModel":
@@ -50,6 +52,7 @@ class SavedModel:
                 [MeasurementModel.from_json(model) for model in content["measurements"]],
                 content["salt"],
                 content["held_out_by"],
+                content.get("pretrained_on", []),
             )
         except (KeyError, TypeError) as error:
             raise InputError(f"{found / MODEL_DESCRIPTION} is damaged ({error}).", "Copy the model again.") from error
@@ -69,6 +72,7 @@ class SavedModel:
             "measurements": [model.to_json() for model in self.measurements],
             "salt": self.salt,
             "held_out_by": dict(sorted(self.held_out_by.items())),
+            "pretrained_on": self.pretrained_on,
         }
         write_json(self.folder / MODEL_DESCRIPTION, description)
 

@@ -1,7 +1,7 @@
 """Who is scored by which model: stratified folds that never split a patient."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,19 +14,23 @@ from .cases import id_key
 from .prepared import PreparedCase
 
 TEST = -1
+"""In place of a fold: no model trains on the case."""
+TRAIN = -2
+"""In place of a fold: every model trains on the case, or on its patient."""
 
 
 @dataclass(frozen=True)
 class Folds:
     names: list[str]
     of_case: np.ndarray
-    """The fold that holds each case out, or TEST for cases that no model trains on."""
+    """The fold that holds each case out, or TEST or TRAIN."""
     patients: np.ndarray
     """The same number for cases of one patient, or that share an image."""
     problems: list[Problem]
 
     def name_of(self, index: int) -> str:
-        return "test" if self.of_case[index] == TEST else self.names[self.of_case[index]]
+        fold = int(self.of_case[index])
+        return {TEST: "test", TRAIN: "train"}.get(fold) or self.names[fold]
 
     @property
     def scored(self) -> np.ndarray:
@@ -37,13 +41,31 @@ class Folds:
     def training(self, fold: int) -> np.ndarray:
         return np.flatnonzero((self.of_case != fold) & (self.of_case != TEST))
 
+    @property
+    def leaking(self) -> np.ndarray:
+        """For each case, whether a model that scores it has learned from its patient. Only a supplied column leaks."""
+        sides = defaultdict(set)
+        rows = list(zip(self.patients.tolist(), self.of_case.tolist(), strict=True))
+        for patient, side in rows:
+            sides[patient].add(side)
+        return np.array([side != TRAIN and bool(sides[patient] - {side, TEST}) for patient, side in rows])
 
-def patient_groups(cases: Sequence[PreparedCase]) -> np.ndarray:
-    """Join cases by patient ID and by identical images. Numbered by case ID, so row order does not matter."""
+
+def lesion_key(case: PreparedCase) -> str:
+    """The same for pictures that are views of one lesion."""
+    return f"lesion {id_key(case.patient)}\n{id_key(case.lesion)}" if case.lesion else f"case {case.id}"
+
+
+def patient_groups(cases: Sequence[PreparedCase], views: bool = False) -> np.ndarray:
+    """Join cases by patient ID, by identical images and, with `views`, by lesion.
+
+    Numbered by case ID, so row order does not matter.
+    """
     groups = DisjointSet(range(len(cases)))
     first: dict[str, int] = {}
     for index, case in enumerate(cases):
-        for tie in [*case.findings.image_hashes, f"patient {id_key(case.patient) or case.id}"]:
+        patient = f"patient {id_key(case.patient) or case.id}"
+        for tie in [*case.findings.image_hashes, patient, *[lesion_key(case)] * views]:
             groups.merge(first.setdefault(tie, index), index)
     numbers = np.zeros(len(cases), int)
     for number, members in enumerate(sorted(groups.subsets(), key=lambda members: min(cases[m].id for m in members))):
@@ -52,20 +74,22 @@ def patient_groups(cases: Sequence[PreparedCase]) -> np.ndarray:
 
 
 def make_folds(cases: Sequence[PreparedCase], patients: np.ndarray, count: int, seed: int) -> Folds:
-    """Use the table's `split` and `fold` columns where it has them, refusing any leak in them."""
-    members = defaultdict(list)
-    for case, patient in zip(cases, patients.tolist(), strict=True):
-        members[patient].append(case)
+    """Use the table's `split` and `fold` columns where it has them, as they are even if they leak."""
     splits = {case.split for case in cases}
     held_out = next((split for split in ("test", "val") if split in splits), None)
     test = np.array([case.split == held_out for case in cases])
-    if held_out:
-        _refuse_leaks(members, "split", lambda case: held_out if case.split == held_out else "training")
     pool = [case for case, is_test in zip(cases, test, strict=True) if not is_test]
     of_case = np.full(len(cases), TEST)
-    if any(case.fold for case in pool):
+    if count == 1:
+        if not held_out:
+            raise InputError(
+                "One fold leaves no case to score the model on.",
+                "Give at least 2 folds, or mark cases as test in a `split` column.",
+            )
+        names = ["val"]
+        of_case[~test] = [0 if case.split == "val" else TRAIN for case in pool]
+    elif any(case.fold for case in pool):
         names = _supplied_names(pool)
-        _refuse_leaks(members, "fold", lambda case: "" if case.split == held_out else f"fold {id_key(case.fold)}")
         of_case[~test] = [names.index(id_key(case.fold)) for case in pool]
     elif (available := len(np.unique(patients[~test]))) < count:
         raise InputError(
@@ -75,24 +99,32 @@ def make_folds(cases: Sequence[PreparedCase], patients: np.ndarray, count: int, 
     else:
         names = [str(number + 1) for number in range(count)]
         of_case[~test] = stratified_folds([case.label for case in pool], patients[~test], count, seed)
-    folds = Folds(
-        names, of_case, patients, [problem for group in members.values() for problem in _shared_images(group)]
-    )
+    folds = Folds(names, of_case, patients, [])
     _require_every_class(cases, folds)
+    members = defaultdict(list)
+    for index, patient in enumerate(patients.tolist()):
+        members[patient].append(index)
+    for group in members.values():
+        is_split = len(set(of_case[group])) > 1
+        folds.problems.extend(_leaks(cases, folds, group) if is_split else _shared_images([cases[i] for i in group]))
     return folds
 
 
-def _refuse_leaks(members: dict[int, list[PreparedCase]], column: str, side: Callable[[PreparedCase], str]) -> None:
-    leaks = [
-        " and ".join(f"{case.id} ({side(case)})" for case in group)
-        for group in members.values()
-        if len({side(case) for case in group}) > 1
-    ]
-    if leaks:
-        raise InputError(
-            f"The `{column}` column puts one patient, or one image, on two sides: {listing(leaks, 20)}.",
-            f"Scores would be too good. Move each such group to one side, or remove the `{column}` column.",
+def _leaks(cases: Sequence[PreparedCase], folds: Folds, group: list[int]) -> list[Problem]:
+    def across(index: int) -> str:
+        others = (other for other in group if folds.of_case[other] != folds.of_case[index])
+        return listing(f"{cases[other].id} ({folds.name_of(other)})" for other in others)
+
+    return [
+        Problem(
+            cases[index].id,
+            f"The supplied split leaks: this case ({folds.name_of(index)}) shares a patient or an image with "
+            f"{across(index)}.",
+            "The split was used as it is. Move them to one side, or report the figure without the leaking cases.",
+            "review",
         )
+        for index in group
+    ]
 
 
 def _supplied_names(cases: Sequence[PreparedCase]) -> list[str]:
@@ -135,7 +167,7 @@ def _require_every_class(cases: Sequence[PreparedCase], folds: Folds) -> None:
 
 def _shared_images(group: Sequence[PreparedCase]) -> list[Problem]:
     """Name cases that only an identical image ties together."""
-    if len({id_key(case.patient) or case.id for case in group}) == 1:
+    if len({id_key(case.patient) or lesion_key(case) for case in group}) == 1:
         return []
     remedy = "They were kept in one fold. Remove any duplicate, or give them one `patient`."
     return [

@@ -75,6 +75,11 @@ class Prepared:
     def sequences(self) -> list[str]:
         return list(self.scaling)
 
+    @property
+    def has_views(self) -> bool:
+        """Whether cases with one patient and `lesion` are pictures of the same thing, and get one answer."""
+        return self.settings.layout == "picture"
+
     @classmethod
     def open(cls, folder: Path) -> "Prepared":
         manifest = read_versioned_json(folder / MANIFEST, FORMAT)
