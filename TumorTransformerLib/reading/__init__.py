@@ -1,0 +1,1 @@
+"""Annotation, reader studies, the BI-RADS rule set and agreement."""
