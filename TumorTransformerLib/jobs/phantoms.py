@@ -6,13 +6,14 @@ each sequence. The class says whether the two agree, so neither sequence alone t
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from ..errors import InputError
-from ..files import write_bytes
+from ..files import write_bytes, write_json
 from ..imaging.geometry import AXIAL, IDENTITY, Grid, Volume, about, apply
 from ..imaging.reading import write_nifti
 from ..progress import Listener, in_parallel, silent
@@ -78,17 +79,19 @@ def claim_as_synthetic(folder: Path) -> None:
 
 
 def write_phantoms(folder: Path, count: int, seed: int = 0, listener: Listener = silent) -> dict[str, np.ndarray]:
-    """A folder per case and labels.csv. Returns each case's nodule in LPS millimetres."""
+    """A folder per case, labels.csv, and what was planted in truth.json. Returns each nodule in LPS millimetres."""
 
-    def write(number: int) -> tuple[dict[str, str], np.ndarray]:
-        phantom, case = make_phantom(number, seed), f"synthetic{number + 1:03}"
+    def write(case: str) -> dict[str, Any]:
+        phantom = make_phantom(names.index(case), seed)
         for name, volume in (phantom.scans | {"mask": phantom.mask}).items():
             write_nifti(folder / case / f"{name}.nii.gz", volume)
-        return {"case": case, "label": phantom.label}, phantom.nodule_mm
+        return {"label": phantom.label, "nodule_mm": phantom.nodule_mm.tolist(), "motion": phantom.motion.tolist()}
 
-    written = in_parallel(write, range(count), listener, "Generating synthetic cases")
-    write_table(folder / "labels.csv", ("case", "label"), [row for row, _ in written])
-    return {row["case"]: nodule_mm for row, nodule_mm in written}
+    names = [f"synthetic{number + 1:03}" for number in range(count)]
+    truths = dict(zip(names, in_parallel(write, names, listener, "Generating synthetic cases"), strict=True))
+    write_table(folder / "labels.csv", ("case", "label"), [{"case": case, **truth} for case, truth in truths.items()])
+    write_json(folder / "truth.json", truths)
+    return {case: np.array(truth["nodule_mm"]) for case, truth in truths.items()}
 
 
 def random_direction(random: np.random.Generator) -> np.ndarray:
