@@ -7,16 +7,18 @@ from PIL import Image
 
 import TumorTransformerLib as library
 from TumorTransformerLib import InputError
+from TumorTransformerLib.imaging.geometry import AXIAL, Grid, affine
 from TumorTransformerLib.jobs.collecting import agreed_study, merge_answers, reading_report
 from TumorTransformerLib.jobs.planning import plan_annotation
 from TumorTransformerLib.reading.answers import progress_of
 from TumorTransformerLib.reading.consensus import Consensus
-from TumorTransformerLib.reading.images import read_image
+from TumorTransformerLib.reading.images import fitted_box, read_image
 from TumorTransformerLib.reading.pack import Pack
 from TumorTransformerLib.reading.ratings import agreement
+from TumorTransformerLib.reading.scales import Scale
 from TumorTransformerLib.reading.session import Session
 
-from .helpers import problem_of
+from .helpers import SMALL, problem_of
 from .scripted_readers import NODULE, NODULE_MM, READERS, cohort, picture_study, planned
 
 ELSEWHERE_MM = [0.0, 5.0, -0.5, 2.0, 7.0, 0.5]
@@ -109,6 +111,23 @@ def test_a_picture_keeps_its_colours_and_gets_its_true_scale(tmp_path):
     image = read_image(pack.image_path("1", 0))
     assert image.voxels[0, 0, 0].tolist() == [200, 10, 30] and image.grid.size_mm.tolist() == [1, 7.5, 12]
     assert pack.views["1"][0].marker_mm is None
+
+
+def test_a_drawn_box_is_cut_to_the_image_and_given_a_depth():
+    picture = Grid((1, 30, 48), affine(AXIAL, 0))
+    assert fitted_box([40, 5, 0, 60, 9, 0], picture) == [40, 5, -0.5, 47.5, 9, 0.5]
+    assert fitted_box([0, -30, 30, 10, -24, 30], SMALL) == [0, -30, 27, 10, -24, 33]
+    for box, words in (([5, 5, 0, 5, 9, 8], "no width"), ([50, 5, 0, 60, 9, 0], "outside")):
+        with pytest.raises(InputError, match=words):
+            fitted_box(box, picture)
+
+
+@pytest.mark.parametrize(
+    ("categories", "keys"),
+    [("3,4a,4b,4c,5", "3ABC5"), ("Grade 2,Grade 3", "23"), ("cyst,HCC", "12"), ("10,20", "AB")],
+)
+def test_a_digit_key_never_stands_for_another_number(categories, keys):
+    assert Scale(categories.split(","), True).keys == list(keys)
 
 
 def test_a_box_without_a_category_is_kept_and_its_case_comes_back(annotation):

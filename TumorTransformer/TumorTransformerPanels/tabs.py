@@ -1,11 +1,22 @@
 """The tabs, in the order of the work."""
 
+from .annotationPanel import AnnotationPanel
 from .casesPanel import CasesPanel
 from .panel import Panel
 from .predictPanel import PredictPanel
+from .readerStudyPanel import ReaderStudyPanel
 from .registrationPanel import RegistrationPanel
 from .roiPanel import RoiPanel
 from .setupPanel import SetupPanel
 from .trainPanel import TrainPanel
 
-PANELS: list[type[Panel]] = [CasesPanel, RegistrationPanel, RoiPanel, TrainPanel, PredictPanel, SetupPanel]
+PANELS: list[type[Panel]] = [
+    CasesPanel,
+    RegistrationPanel,
+    RoiPanel,
+    TrainPanel,
+    PredictPanel,
+    AnnotationPanel,
+    ReaderStudyPanel,
+    SetupPanel,
+]

@@ -3,19 +3,11 @@
 import numpy as np
 
 from .behaviour import KAPPA_NOTE
-from .consensus import Consensus
+from .consensus import SETTLED_BY, Consensus
 from .figures import interval_figure
 from .kappa import band
 from .page import Page, Row, Section, shown
 from .ratings import agreement_of
-
-_SETTLED_BY = {
-    "unanimous": "All readers agreed",
-    "majority": "Settled by the majority",
-    "referee": "Settled by the referee",
-    "disputed": "Waiting for the referee",
-    "waiting": "Waiting for readers",
-}
 
 
 def annotation_page(consensus: Consensus) -> Page:
@@ -38,9 +30,7 @@ def annotation_page(consensus: Consensus) -> Page:
     drawn = {"Kappa": [pair.linear if scale.ordered else pair.kappa for pair in found.pairs]}
     quantity = "Linearly weighted kappa" if scale.ordered else "Cohen's kappa"
     figure = interval_figure([str(row["Readers"]) for row in pairs], drawn, quantity) if pairs else None
-    settling: list[Row] = [
-        {"Status": _SETTLED_BY[s], "Cases": n, "Share": n / len(verdicts)} for s, n in counts.items()
-    ]
+    settling: list[Row] = [{"Status": SETTLED_BY[s], "Cases": n, "Share": n / len(verdicts)} for s, n in counts.items()]
     reads: list[Row] = [{"Reader": name, "Read": n, "Unread": len(verdicts) - n} for name, n in found.ratings.items()]
     verdict = f"{sum(bool(each.category) for each in verdicts)} of {len(verdicts)} cases are settled."
     if found.fleiss_kappa.value is not None:

@@ -11,7 +11,13 @@ from .pack import Box
 from .rounds import Round
 
 Status = Literal["unanimous", "majority", "referee", "disputed", "waiting"]
-STATUSES: tuple[Status, ...] = ("unanimous", "majority", "referee", "disputed", "waiting")
+SETTLED_BY: dict[Status, str] = {
+    "unanimous": "All readers agreed",
+    "majority": "Settled by the majority",
+    "referee": "Settled by the referee",
+    "disputed": "Waiting for the referee",
+    "waiting": "Waiting for readers",
+}
 
 ANNOTATORS = "annotated_by"
 """The column in which an agreed study names those who made its labels."""
@@ -47,7 +53,7 @@ class Consensus:
 
     def counts(self) -> dict[Status, int]:
         found = Counter(verdict.status for verdict in self.verdicts.values())
-        return {status: found[status] for status in STATUSES}
+        return {status: found[status] for status in SETTLED_BY}
 
     def decide(self, code: str, category: str, box: Box | None) -> None:
         """The referee's word, which stands whatever votes come later."""

@@ -44,6 +44,15 @@ class Scale:
         """Whether the categories can serve as scores, and one mistake can be worse than another."""
         return self.ordered and len(self.categories) > 2
 
+    @property
+    def keys(self) -> list[str]:
+        """A key for each, or for the first ten. Numbered categories get their own, since 3 must never mean 4b."""
+        endings = [category_key(name)[-1].upper() for name in self.categories]
+        if not any(character.isdigit() for name in self.categories for character in name):
+            return list("1234567890"[: len(endings)])
+        own = len(set(endings)) == len(endings) and all(each.isascii() and each.isalnum() for each in endings)
+        return endings if own else list("ABCDEFGHIJ"[: len(endings)])
+
     @cached_property
     def _numbers(self) -> dict[str, int]:
         return {category_key(name): number for number, name in enumerate(self.categories)}

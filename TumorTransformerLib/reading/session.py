@@ -52,11 +52,12 @@ class Session:
 
     def start_clock(self) -> None:
         """Call once the case is on screen, so that loading does not count as reading."""
-        self._shown_at = time.monotonic()
+        if self._shown_at is None:
+            self._shown_at = time.monotonic()
 
     def stop_clock(self) -> None:
         """Looking back at an answered case adds no time unless the answer changes."""
-        if self._shown_at is not None and not self.answer.category:
+        if self._shown_at is not None and not self.answer.category and not self._sheet.locked_at:
             self._save(self.answer)
         self._shown_at = None
 
