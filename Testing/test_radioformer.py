@@ -8,8 +8,8 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from TumorTransformerLib.learning.ensemble import Inputs
 from TumorTransformerLib.learning.radioformer.maps import explain
+from TumorTransformerLib.learning.radioformer.recipes import RECIPES
 from TumorTransformerLib.learning.radioformer.windows import CENTRE, random_windows
-from TumorTransformerLib.learning.recipes import RECIPES
 from TumorTransformerLib.models.config import RadioFormerConfig
 from TumorTransformerLib.models.pretrained import pretrained_weights
 from TumorTransformerLib.models.radioformer import RadioFormer

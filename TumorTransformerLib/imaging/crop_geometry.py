@@ -11,6 +11,7 @@ from .lesions import Lesion
 CROP_SHAPE = (16, 128, 128)
 # The network sees this much of a crop: a random window in training, the central one otherwise.
 WINDOW_SHAPE = (14, 112, 112)
+PICTURE_SHAPE = (1, 448, 448)
 
 POINT_BOX_MM = 30.0
 TISSUE_MARGIN_MM = 25.0

@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from ..files import PathLike
-from ..imaging.crop_geometry import CropSettings
+from ..imaging.crop_geometry import CROP_SHAPE, PICTURE_SHAPE, CropSettings
 from ..learning.names import ModelName, RecipeName
 from ..learning.recipes import Recipe, recipe_named
 from ..progress import Listener, silent
+from ..study.crop_shapes import fitted_shape, is_flat
 from ..study.edits import decide_alignment, find_case
 from ..study.preparation import prepare_study
 from ..study.prepared import Prepared
@@ -36,17 +37,29 @@ def align(study: PathLike, cases: Sequence[str] | None = None, listener: Listene
     prepare_study(opened, crop_settings(opened, recipe_named("radioformer", "auto")), opened.scaling, listener, cases)
 
 
-def crop_settings(study: Study, recipe: Recipe) -> CropSettings:
-    return CropSettings(recipe.as_published, whole_volume=not any(case.is_marked for case in study.cases))
+def crop_settings(study: Study, recipe: Recipe[Any]) -> CropSettings:
+    marked = [case.is_marked for case in study.cases]
+    if recipe.layout == "window":
+        return CropSettings(recipe.as_published, whole_volume=not any(marked))
+    if recipe.layout == "picture":
+        return CropSettings(recipe.as_published, True, "picture", PICTURE_SHAPE)
+    # If only the positive cases are marked, a crop would give the label away.
+    whole = not all(marked)
+    if recipe.network.voxels:
+        shape: tuple[int, ...] = fitted_shape(study, whole, recipe.network.voxels, multiple=4)
+    else:
+        shape = (1, *CROP_SHAPE[1:]) if is_flat(study) else CROP_SHAPE
+    return CropSettings(recipe.as_published, whole, "volume", shape, study.has_geometry)
 
 
 def prepare_for_training(
-    study: PathLike, recipe: Recipe, listener: Listener, only: Collection[str] | None = None
+    study: PathLike, recipe: Recipe[Any], listener: Listener, only: Collection[str] | None = None
 ) -> Prepared:
     opened = Study.open(study)
     settings = crop_settings(opened, recipe)
-    if settings.whole_volume and opened.cases:
-        listener("No case has a lesion marked, so whole volumes are used.")
+    if settings.whole_volume and opened.cases and settings.layout != "picture":
+        who = "Not every case" if any(case.is_marked for case in opened.cases) else "No case"
+        listener(f"{who} has a lesion marked, so whole volumes are used.")
     return prepare_for(opened, settings, opened.scaling, listener, only)
 
 

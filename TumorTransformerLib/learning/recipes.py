@@ -2,13 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from importlib import import_module
+from types import ModuleType
+from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
 from ..errors import InputError, listing
 from ..imaging.crop_geometry import CropSettings
-from ..models.config import RadioFormerConfig
+from ..models.config import IMAGENET_SHAPE
+from .names import MODEL_TITLES
+
+Config = TypeVar("Config")
 
 
 @dataclass(frozen=True)
@@ -31,9 +36,9 @@ class Schedule:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Recipe(Generic[Config]):
     name: str
-    network: RadioFormerConfig
+    network: Config
     schedule: Schedule
     as_published: bool = False
     """The paper's crops and scaling, and every sequence required."""
@@ -42,22 +47,28 @@ class Recipe:
     model: str = "radioformer"
 
     @property
-    def rehearsed(self) -> RadioFormerConfig:
+    def layout(self) -> Literal["window", "volume", "picture"]:
+        return getattr(self.network, "LAYOUT", "window")
+
+    @property
+    def rehearsed(self) -> Config:
         """The network without whatever training comes before its main schedule."""
-        return self.network
+        return self.with_settings({"pretraining": "none"}).network if self.pretraining_share else self.network
 
     @property
     def pretraining_share(self) -> float:
         """How long that takes, against the main schedule."""
-        return 0.0
+        network = vars(self.network)
+        return network["pretraining_epochs"] / self.schedule.epochs if network.get("pretraining") == "mae" else 0.0
 
     def reads(self, crops: CropSettings) -> bool:
-        return (crops.as_published, crops.layout) == (self.as_published, "window")
+        return (crops.as_published, crops.layout) == (self.as_published, self.layout)
 
     @classmethod
-    def from_json(cls, content: Mapping[str, Any]) -> "Recipe":
+    def from_json(cls, content: Mapping[str, Any]) -> "Recipe[Any]":
+        config = type(recipe_named(content.get("model", "radioformer"), "quick").network)
         try:
-            recipe = TypeAdapter(cls).validate_python(content)
+            recipe: Recipe[Any] = TypeAdapter(cls[config]).validate_python(content)  # type: ignore[index]
         except ValidationError as error:
             first = error.errors()[0]
             raise InputError(
@@ -66,7 +77,7 @@ class Recipe:
         _check_ranges(recipe)
         return recipe
 
-    def with_settings(self, settings: Mapping[str, object]) -> "Recipe":
+    def with_settings(self, settings: Mapping[str, object]) -> "Recipe[Config]":
         content = asdict(self)
         homes = {name: part for part in (content["network"], content["schedule"]) for name in part} | {"blend": content}
         for name, value in settings.items():
@@ -75,53 +86,28 @@ class Recipe:
             homes[name][name] = value
         if "epochs" in settings and "least_steps" not in settings:
             content["schedule"]["least_steps"] = 0
+        if settings.get("pretraining") == "imagenet":
+            content["network"] |= IMAGENET_SHAPE
         return Recipe.from_json(content)
 
 
-_QUICK = Recipe(
-    "quick",
-    RadioFormerConfig(
-        encoder_depth=3,
-        frozen=True,
-        token_width=32,
-        token_dropout=0.3,
-        cues=True,
-        width=32,
-        heads=4,
-        mlp_ratio=2.0,
-        level2_depth=1,
-        level3_depth=1,
-        members=3,
-    ),
-    Schedule(
-        epochs=40,
-        least_steps=200,
-        warmup=0.1,
-        batch_size=16,
-        learning_rate=3e-3,
-        final_rate_share=0.0,
-        weight_decay=0.1,
-        label_smoothing=0.1,
-        gradient_limit=1.0,
-        sequence_dropout=0.1,
-    ),
-)
-_FULL = Recipe(
-    "full",
-    replace(_QUICK.network, encoder_depth=6, frozen=False),
-    replace(_QUICK.schedule, epochs=80, least_steps=400, encoder_rate_share=0.007),
-)
-_PAPER = Recipe("paper", RadioFormerConfig(), Schedule(), as_published=True, blend=False)
-RECIPES = {recipe.name: recipe for recipe in (_QUICK, _FULL, _PAPER)}
+def recipe_named(model: str, name: str) -> Recipe[Any]:
+    """`auto` stands for `quick` here, and `train` chooses by the hardware."""
+    recipes = _recipes_of(model).RECIPES
+    if name not in ("auto", *recipes):
+        raise InputError(f"There is no recipe {name}.", f"Choose from auto, {listing(recipes)}.")
+    return replace(recipes.get(name, recipes["quick"]), model=model)
 
 
-def recipe_named(model: str, name: str) -> Recipe:
-    """`auto` stands for `quick` here: `quick` and `full` read the same crops, and `train` chooses between them."""
-    if model != "radioformer":
-        raise InputError(f"There is no model {model} in this release.", "Choose radioformer.")
-    if name not in ("auto", *RECIPES):
-        raise InputError(f"There is no recipe {name}.", f"Choose from auto, {listing(RECIPES)}.")
-    return RECIPES.get(name, _QUICK)
+def ablations_of(model: str) -> dict[str, dict[str, object]]:
+    """The settings of each ablation, by its name."""
+    return dict(_recipes_of(model).ABLATIONS)
+
+
+def _recipes_of(model: str) -> ModuleType:
+    if model not in MODEL_TITLES:
+        raise InputError(f"There is no model {model} in this release.", f"Choose from {listing(MODEL_TITLES)}.")
+    return import_module(f".{model}.recipes", __package__)
 
 
 _RANGES: dict[str, tuple[float, float]] = {
@@ -129,6 +115,15 @@ _RANGES: dict[str, tuple[float, float]] = {
     **dict.fromkeys(("warmup", "label_smoothing", "sequence_dropout", "token_dropout"), (0, 0.9)),
     **dict.fromkeys(("final_rate_share", "encoder_rate_share"), (0, 1)),
     **dict.fromkeys(("weight_decay", "gradient_limit"), (0, 100)),
+    **dict.fromkeys(("depth", "decoder_depth", "context_depth", "kept", "window"), (1, 32)),
+    **dict.fromkeys(("mask_ratio", "zoom"), (0, 0.95)),
+    **dict.fromkeys(("top_share", "window_share"), (0, 1)),
+    "voxels": (0, 256**3),
+    "slab": (1, 4),
+    "stem": (0, 128),
+    "drawn": (1, 256),
+    "decoder_width": (4, 2048),
+    "pretraining_epochs": (1, 100_000),
     "token_width": (0, 192),
     "width": (4, 2048),
     "mlp_ratio": (0.25, 8),
@@ -140,10 +135,12 @@ _RANGES: dict[str, tuple[float, float]] = {
 }
 
 
-def _check_ranges(recipe: Recipe) -> None:
+def _check_ranges(recipe: Recipe[Any]) -> None:
     values = asdict(recipe.network) | asdict(recipe.schedule)
     for name, (low, high) in _RANGES.items():
-        if not low <= values[name] <= high:
+        if not low <= values.get(name, low) <= high:
             raise InputError(f"The setting {name} cannot be {values[name]}.", f"Give a value from {low:g} to {high:g}.")
-    if recipe.network.width % recipe.network.heads:
-        raise InputError("The setting width is not a multiple of heads.", "Change one of them.")
+    if values.get("width", 0) % values.get("heads", 1) or values.get("decoder_width", 0) % 4:
+        raise InputError("The setting width is not a multiple of heads, or decoder_width of 4.", "Change one of them.")
+    if values.get("slab", 4) not in ((4,) if values.get("stem") else (1, 2, 4)):
+        raise InputError(f"The setting slab cannot be {values['slab']}.", "Give 4 with a stem, or else 1, 2 or 4.")

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ..files import digest, file_digest
+from ..files import digest, file_digest, file_name
 from ..imaging.registration.alignment import is_correction
 from .cases import Case
 from .store import Study
@@ -23,12 +23,18 @@ def corrections_of(study: Study, case: Case) -> dict[str, str]:
     return {name: file_digest(path) for name, path in paths.items() if is_correction(path)}
 
 
+def prompt_path(study: Path, case_id: str, class_name: str) -> Path:
+    """Where a spatial prompt that the user corrected is kept."""
+    return study / "prompts" / file_name(case_id) / f"{file_name(class_name)}.nii.gz"
+
+
 def case_stamp(study: Study, case: Case) -> str:
     """Changes with anything that the case's prediction depends on, except the model. Empty if a file is gone."""
     images = case.scans | ({"mask": case.mask} if case.mask else {})
     try:
         files = {name: [file_stamp(file) for file in files_of(path)] for name, path in images.items()}
-        corrections = corrections_of(study, case)
+        prompts = sorted(map(file_stamp, prompt_path(study.folder, case.id, "").parent.glob("[!.]*")))
+        corrections = corrections_of(study, case), prompts
     except OSError:
         return ""
     return digest(files, corrections, case.segment, case.point_mm, case.box_mm, case.patient, study.reference_of(case))

@@ -1,0 +1,1 @@
+"""How PG3D-ViT is pretrained, prompted, trained and explained."""

@@ -1,0 +1,67 @@
+"""The masked autoencoder, trained once for each set of patients and kept for every later run."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...files import digest
+from ...models.pg3d.encoder import MaskedAutoencoder
+from ...models.pretrained import read_tensors
+from ...progress import Listener, Stage
+from ...study.prepared import Prepared, PreparedCase
+from ..cohorts import CohortArrays
+from ..devices import Compute
+from ..recipes import Recipe
+from ..trainer import Lesson, Trainer, reseed, step_count
+from ..weights import write_tensors
+from .views import signal
+
+# Raise this whenever pretraining changes, so that no stale encoder is reused.
+PRETRAINING_METHOD = 1
+_DECIDING = ("slab", "stem", "width", "depth", "heads", "mlp_ratio", "mask_ratio", "decoder_width", "decoder_depth")
+_LEAST_RATE = 1e-3
+
+
+def pretrained_encoder(
+    prepared: Prepared, cases: Sequence[PreparedCase], recipe: Recipe, compute: Compute, listener: Listener
+) -> dict[str, Tensor]:
+    """It is found by the very cases that it saw, so no run can be given one that saw its test patients."""
+    config, cases = recipe.network, sorted(cases, key=lambda case: case.key)
+    schedule = replace(
+        recipe.schedule,
+        epochs=config.pretraining_epochs,
+        least_steps=round(recipe.schedule.least_steps * recipe.pretraining_share),
+        learning_rate=max(recipe.schedule.learning_rate, _LEAST_RATE),
+        encoder_rate_share=1.0,
+    )
+    settings = [getattr(config, name) for name in _DECIDING], step_count(schedule, len(cases)), schedule.batch_size
+    name = digest(
+        PRETRAINING_METHOD, [case.key for case in cases], settings, schedule.learning_rate, schedule.weight_decay
+    )
+    path = prepared.folder / "pretrained" / f"{name}.safetensors"
+    if not path.is_file():
+        arrays = CohortArrays.of_crops(prepared, cases, compute)
+        present = torch.tensor(np.array([prepared.present(case) for case in cases]))
+
+        def loss(indices: Tensor) -> Tensor:
+            sequence = torch.multinomial(present[indices].float(), 1)[:, 0]
+            volumes = signal(arrays.take(indices), prepared.settings)[torch.arange(len(indices)), sequence]
+            with compute.autocast():
+                return network(volumes[:, None])
+
+        # A seed of its own, so that the run's seed gives the same result whether or not this was kept.
+        with torch.random.fork_rng(devices=[]):
+            reseed(0)
+            network = MaskedAutoencoder(config, prepared.settings.shape)
+            lesson = Lesson(np.arange(len(cases)), np.zeros(len(cases), int), loss, not config.stem)
+            stage, checkpoint = (
+                Stage(listener, "Pretraining", step_count(schedule, len(cases))),
+                path.with_suffix(".resume"),
+            )
+            Trainer(network, lesson, schedule, compute, listener).fit((0,), checkpoint, stage, "masked slices")
+        write_tensors(path, network.encoder.state_dict())
+        checkpoint.unlink(missing_ok=True)
+    return read_tensors(path)

@@ -1,0 +1,1 @@
+"""PG3D-ViT: a pretrained encoder, prompts from the differences between classes, and cross-attention."""

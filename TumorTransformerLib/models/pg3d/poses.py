@@ -1,0 +1,139 @@
+"""Rigid registration of many volumes of one sequence to one frame, all at once.
+
+A pose is a 4 x 4 matrix from the frame's points to a volume's, in grid_sample's (i, j, k) coordinates. It maximises
+normalised correlation by inverse-compositional Gauss-Newton steps, so that all volumes share one Jacobian.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+# Voxels along the longest side, and steps.
+_LEVELS = ((8, 6), (16, 6), (32, 3))
+_START_DEGREES = 30.0
+_LONGEST_STEP = 0.25
+_AT_ONCE = 32
+_FRAME_ROUNDS = 2
+
+
+def warp(volumes: Tensor, poses: Tensor, padding: str = "border") -> Tensor:
+    """(batch, channel, k, j, i), each sampled where its pose sends the voxels."""
+    grid = _points(volumes.shape[2:], volumes.device) @ poses[:, :3].mT
+    return _sampled(volumes, grid, padding).view(volumes.shape)
+
+
+def find_poses(frame: Tensor, volumes: Tensor, sides: Tensor, mirrors: tuple[int, ...] = ()) -> Tensor:
+    """`volumes` is (batch, k, j, i), `sides` their true proportions along i, j and k, and `mirrors` the
+    axes among those that may be reversed."""
+    identity = torch.eye(4, device=volumes.device)
+    if frame.std() == 0:
+        return identity.expand(len(volumes), 4, 4)
+    generators = _generators(sides / sides.max(), frame.shape[0] == 1)
+    turns = generators[len(generators) // 2 + len(generators) % 2 :] * math.radians(_START_DEGREES)
+    starts = torch.cat([identity[None], torch.matrix_exp(turns), torch.matrix_exp(-turns)])
+    for axis in mirrors:
+        starts = torch.cat([starts, starts * torch.where(torch.arange(4, device=starts.device) == axis, -1.0, 1.0)])
+    levels = [_Level(frame, generators, side, steps) for side, steps in _LEVELS if side < 2 * max(frame.shape)]
+    found = []
+    for part in volumes.float().split(_AT_ONCE):
+        poses = starts.repeat(len(part), 1, 1, 1)
+        poses[..., :3, 3] = _centres(part)[:, None] - poses[..., :3, :3] @ _centres(frame[None])[0]
+        for level in levels:
+            poses, scores = level.refine(part, poses)
+            # A near tie goes to the earlier start, so that a symmetrical organ is not mirrored by noise.
+            ranks = (scores - 1e-3 * torch.arange(scores.shape[1], device=scores.device)).topk(
+                min(len(scores[0]), 2 if level is levels[0] else 1)
+            )
+            poses = poses.take_along_dim(ranks.indices.sort().values[..., None, None], dim=1)
+        found.append(poses[:, 0])
+    return torch.cat(found)
+
+
+def common_frame(volumes: Tensor, sides: Tensor, mirrors: tuple[int, ...] = ()) -> Tensor:
+    """The mean of these volumes once they are aligned, starting from the most typical."""
+    coarse = functional.normalize(_centred(shrunk(volumes.float(), _LEVELS[0][0]).flatten(1)), dim=1)
+    frame = volumes[(coarse @ coarse.T).sum(dim=1).argmax()].float()
+    for _ in range(_FRAME_ROUNDS):
+        frame = warp(volumes.float()[:, None], find_poses(frame, volumes, sides, mirrors)).mean(dim=0)[0]
+    return frame
+
+
+def shrunk(volumes: Tensor, side: int) -> Tensor:
+    """(batch, k, j, i), averaged down until no side is longer than this."""
+    # A picture has few pixels, and can afford more.
+    shape = [min(length, side * (2 if volumes.shape[1] == 1 else 1)) for length in volumes.shape[1:]]
+    return functional.interpolate(volumes[:, None], shape, mode="area")[:, 0]
+
+
+class _Level:
+    def __init__(self, frame: Tensor, generators: Tensor, side: int, steps: int) -> None:
+        self._side, self._steps, self._generators = side, steps, generators
+        small = self._smoothed(frame[None])[0]
+        self._points = _points(small.shape, small.device)
+        slopes = torch.stack(
+            [
+                torch.gradient(small, dim=dim)[0] * small.shape[dim] / 2 if small.shape[dim] > 1 else 0 * small
+                for dim in (2, 1, 0)
+            ]
+        ).flatten(1)
+        jacobian = ((generators @ self._points.T)[:, :3] * slopes).sum(dim=1)
+        # A volume is the frame times a gain, plus an offset, plus the Jacobian times the step.
+        self._solver = torch.linalg.pinv(_centred(torch.cat([small.view(1, -1), jacobian])).cpu()).to(small.device)
+        self._frame = functional.normalize(_centred(small.flatten()), dim=0)
+
+    def refine(self, volumes: Tensor, poses: Tensor) -> tuple[Tensor, Tensor]:
+        """`poses` is (batch, start, 4, 4). Returns the best that each start reached, and its correlation."""
+        small = self._smoothed(volumes)[:, None]
+        best, best_scores = poses, poses.new_full(poses.shape[:2], -2.0)
+        for _ in range(self._steps + 1):
+            grid = (self._points @ poses[:, :, :3].mT).flatten(1, 2)
+            values = _centred(_sampled(small, grid, "border").view(*poses.shape[:2], -1))
+            scores = functional.normalize(values, dim=2) @ self._frame
+            best = torch.where((scores > best_scores)[..., None, None], poses, best)
+            best_scores = torch.maximum(scores, best_scores)
+            solution = values @ self._solver
+            step = solution[..., 1:] / solution[..., :1].clamp(min=1e-6)
+            step = step * (_LONGEST_STEP / step.norm(dim=2, keepdim=True).clamp(min=_LONGEST_STEP))
+            poses = poses @ torch.matrix_exp(-torch.tensordot(step, self._generators, 1))
+        return best, best_scores
+
+    def _smoothed(self, volumes: Tensor) -> Tensor:
+        small = shrunk(volumes, self._side)
+        for dim, length in enumerate(small.shape[1:], 1):
+            if length > 2:
+                padded = torch.cat([small.narrow(dim, 0, 1), small, small.narrow(dim, length - 1, 1)], dim)
+                small = (padded.narrow(dim, 0, length) + 4 * small + padded.narrow(dim, 2, length)) / 6
+        return small
+
+
+def _generators(sides: Tensor, flat: bool) -> Tensor:
+    """Shifts, then turns, that are rigid in a box of these proportions."""
+    shifts, turns = ((0, 1), ((0, 1),)) if flat else ((0, 1, 2), ((0, 1), (0, 2), (1, 2)))
+    generators = sides.new_zeros(len(shifts) + len(turns), 4, 4)
+    for axis in shifts:
+        generators[axis, axis, 3] = 1 / sides[axis]
+    for number, (a, b) in enumerate(turns, len(shifts)):
+        generators[number, a, b], generators[number, b, a] = -sides[b] / sides[a], sides[a] / sides[b]
+    return generators
+
+
+def _points(shape: torch.Size, device: torch.device) -> Tensor:
+    """Every voxel's centre, as (i, j, k, 1)."""
+    axes = [(2 * torch.arange(length, device=device) + 1) / length - 1 for length in shape]
+    return functional.pad(torch.cartesian_prod(*axes).flip(1), (0, 1), value=1.0)
+
+
+def _sampled(volumes: Tensor, points: Tensor, padding: str) -> Tensor:
+    return functional.grid_sample(volumes, points[:, None, None], padding_mode=padding, align_corners=False)
+
+
+def _centres(volumes: Tensor) -> Tensor:
+    small = shrunk(volumes, _LEVELS[0][0])
+    mass = small.flatten(1) - small.flatten(1).amin(dim=1, keepdim=True) + 1e-9
+    return (mass @ _points(small.shape[1:], small.device))[:, :3] / mass.sum(dim=1, keepdim=True)
+
+
+def _centred(values: Tensor) -> Tensor:
+    return values - values.mean(dim=-1, keepdim=True)
