@@ -30,7 +30,7 @@ def drive(desk, shoot, home):
 
 def _annotate(desk, shoot, home):
     study = library.import_study(shared("breast-ultrasound"), home / "breast", classes=["4c"])
-    desk.open_study(study.folder)
+    desk.session.openStudy(study.folder, study.cases[0].id)
     panel = desk.window.open("Annotation")
     panel.setup.collapsed, panel.readers.text, panel.newFolder.edit.text = False, "R1, R2", str(home / "annotation")
     desk.click(panel.create)

@@ -2,6 +2,7 @@ import shutil
 import signal
 
 import pytest
+from PIL import Image
 
 from TumorTransformerLib.reading.answers import progress_of
 from TumorTransformerLib.reading.rounds import Round
@@ -51,7 +52,10 @@ def test_five_readers_killed_midway_lose_nothing_see_no_label_and_get_the_right_
 
 def test_annotation_from_set_up_to_an_agreed_study_by_clicking(tmp_path):
     with open_desk(tmp_path / "home") as desk:
-        desk.open_study(picture_study(tmp_path, cohort(2)))
+        study = picture_study(tmp_path, cohort(2))
+        for number, path in enumerate((tmp_path / "source").glob("*.png")):
+            Image.new("RGB", (48, 30), (200, number, 30)).save(path)
+        desk.open_study(study)
         panel = desk.window.open("Annotation")
         panel.setup.collapsed, panel.readers.text, panel.newFolder.edit.text = False, "A, B", str(tmp_path / "round")
         desk.click(panel.create)
@@ -62,6 +66,10 @@ def test_annotation_from_set_up_to_an_agreed_study_by_clicking(tmp_path):
         assert sit_down(desk, "Annotation", copy, "A") is None and "other data" in desk.window.message.text
         telling.GetScene().RemoveNode(telling)
         seat = sit_down(desk, "Annotation", copy, "A")
+        layers = desk.views[0].GetImageDataConnection().GetProducer()
+        layers.Update()
+        red, _, blue = (layers.GetOutput().GetScalarComponentAsFloat(400, 300, 0, colour) for colour in range(3))
+        assert (red, blue) == pytest.approx((200, 30), abs=1)
         desk.press("3")
         assert "no box yet" in desk.window.message.text
         draw_box(desk, seat, NODULE_MM)

@@ -3,7 +3,6 @@
 import numpy as np
 
 from TumorTransformerLib.imaging.display import PLANES
-from TumorTransformerLib.imaging.geometry import Volume
 from TumorTransformerLib.reading.images import painted_boxes, read_image
 from TumorTransformerLib.reading.pack import Pack, Suggestion
 
@@ -11,7 +10,8 @@ from .viewer import MOST_VIEWS, Focus, Layer, Pane, Viewer
 
 # Values in Slicer's Labels colour table.
 _MARKER, _SUGGESTED = 8, 4
-_MARKER_SHARE_OF_FIELD = 0.006
+# A dot would hide a small lesion in a volume, so that gets a frame. On a picture a frame would pass for a box.
+_DOT_SHARE_OF_PICTURE, _FRAME_REACH_MM = 0.006, 12.0
 _MAP_VISIBLE_FROM = 0.25
 
 
@@ -47,13 +47,12 @@ class PackCase:
 
     def _pane(self, pack: Pack, index: int, suggestion: Suggestion | None) -> Pane:
         view, image = self.views[index], read_image(pack.image_path(self.code, index))
-        if image.voxels.ndim == 4:
-            image = Volume(image.voxels.mean(axis=-1, dtype=np.float32), image.grid)
         pane, boxes = Pane(view.title, Layer(view.title, image, view.window), view.plane), {}
         if suggestion and view.title in suggestion.boxes:
             boxes[_SUGGESTED] = suggestion.boxes[view.title]
         if view.marker_mm:
-            reach = _MARKER_SHARE_OF_FIELD * image.grid.size_mm.max()
+            isPicture = min(image.grid.shape) == 1
+            reach = _DOT_SHARE_OF_PICTURE * image.grid.size_mm.max() if isPicture else _FRAME_REACH_MM
             boxes[_MARKER] = [*np.subtract(view.marker_mm, reach), *np.add(view.marker_mm, reach)]
         if boxes:
             pane.label = Layer(f"Marks on {view.title}", painted_boxes(boxes, image.grid), style="label")

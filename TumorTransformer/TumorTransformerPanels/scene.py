@@ -1,6 +1,7 @@
 """Between Slicer's nodes and the library's volumes. RAS appears only here."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,7 +12,7 @@ import vtk
 from vtk.util import numpy_support
 
 from TumorTransformerLib.errors import InputError
-from TumorTransformerLib.imaging.geometry import Grid, Volume, apply, translation
+from TumorTransformerLib.imaging.geometry import AXIAL, Grid, Volume, apply, translation
 from TumorTransformerLib.study.cases import BOX_COLUMNS, POINT_COLUMNS
 from TumorTransformerLib.study.edits import mark_cells
 
@@ -19,6 +20,10 @@ _FLIP = np.diag([-1.0, -1.0, 1.0, 1.0])  # LPS to RAS, and back
 _OTHER_ORDER = [2, 1, 0, 3]  # kji to ijk, and back
 _OURS = "TumorTransformer"
 _SHOWN_TYPES = (np.uint8, np.int16, np.uint16, np.float32)
+
+
+class EmptySegment(InputError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -44,8 +49,13 @@ def addNode(kind: str, name: str) -> Any:
     return node
 
 
+def isPresent(node: Any) -> bool:
+    """The user may delete any node, or close the scene."""
+    return node is not None and bool(slicer.mrmlScene.IsNodePresent(node))
+
+
 def removeNode(node: Any) -> None:
-    if node is not None and slicer.mrmlScene.IsNodePresent(node):
+    if isPresent(node):
         displays = range(node.GetNumberOfDisplayNodes()) if node.IsA("vtkMRMLDisplayableNode") else ()
         for each in [*(node.GetNthDisplayNode(number) for number in displays), node]:
             if each is not None:
@@ -58,11 +68,12 @@ def usersNodes(kind: str) -> list[Any]:
 
 
 def fillVolumeNode(node: Any, volume: Volume) -> None:
-    """The node shares the array's memory."""
+    """The node shares the array's memory. Colours are a last axis."""
     kind = volume.voxels.dtype if volume.voxels.dtype in _SHOWN_TYPES else np.float32
     image = vtk.vtkImageData()
     image.SetDimensions(*volume.grid.shape[::-1])
-    image.GetPointData().SetScalars(numpy_support.numpy_to_vtk(np.ascontiguousarray(volume.voxels, kind).ravel()))
+    values = np.ascontiguousarray(volume.voxels, kind).reshape(-1, *volume.voxels.shape[3:])
+    image.GetPointData().SetScalars(numpy_support.numpy_to_vtk(values))
     node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(_FLIP @ volume.grid.to_lps[:, _OTHER_ORDER]))
     node.SetAndObserveImageData(image)
 
@@ -86,10 +97,38 @@ def segmentOf(node: Any, segmentId: str) -> Volume:
     node.CreateBinaryLabelmapRepresentation()
     node.GetBinaryLabelmapRepresentation(segmentId, image)
     if image.IsEmpty() or image.GetPointData().GetScalars() is None:
-        raise InputError("The segment is empty.", "Draw it in Segment Editor, or choose another.")
+        raise EmptySegment("The segment is empty.", "Draw it in Segment Editor, or choose another.")
     image.GetImageToWorldMatrix(matrix)
     voxels = numpy_support.vtk_to_numpy(image.GetPointData().GetScalars()).reshape(image.GetDimensions()[::-1])
     return _placed((voxels > 0).astype(np.uint8), node, matrix, image.GetExtent()[::2])
+
+
+def editable(labels: Any, source: Any, name: str) -> Any:
+    """A label map as a segmentation on its own grid, chosen in Segment Editor."""
+    node = addNode("vtkMRMLSegmentationNode", name)
+    node.SetReferenceImageGeometryParameterFromVolumeNode(labels)
+    if slicer.util.arrayFromVolume(labels).any():
+        slicer.vtkSlicerSegmentationsModuleLogic.ImportLabelmapToSegmentationNode(labels, node)
+    else:
+        node.GetSegmentation().AddEmptySegment()
+    segmentId = node.GetSegmentation().GetNthSegmentID(0)
+    node.GetSegmentation().GetSegment(segmentId).SetName(name)
+    editor = slicer.mrmlScene.GetSingletonNode("SegmentEditor", "vtkMRMLSegmentEditorNode")
+    if editor is None:
+        (editor := slicer.vtkMRMLSegmentEditorNode()).SetSingletonTag("SegmentEditor")
+        editor = slicer.mrmlScene.AddNode(editor)
+    editor.SetAndObserveSegmentationNode(node)
+    editor.SetAndObserveSourceVolumeNode(source)
+    editor.SetSelectedSegmentID(segmentId)
+    return node
+
+
+def paintedIn(node: Any) -> Volume:
+    """Its first segment, which may have been erased."""
+    if node.GetSegmentation().GetNumberOfSegments():
+        with suppress(EmptySegment):
+            return segmentOf(node, node.GetSegmentation().GetNthSegmentID(0))
+    return Volume(np.zeros((1, 1, 1), np.uint8), Grid.centred((0, 0, 0), AXIAL, 1.0, 1))
 
 
 def boxOf(node: Any) -> np.ndarray:

@@ -29,6 +29,12 @@ class Layer:
     """From the reference's points to this volume's."""
     visibleFrom: float | None = None
     legend: str = ""
+    smooth: bool = True
+
+    @property
+    def nodeClass(self) -> str:
+        kind = "LabelMap" if self.style == "label" else "Vector" if self.volume.voxels.ndim == 4 else "Scalar"
+        return f"vtkMRML{kind}VolumeNode"
 
 
 @dataclass
@@ -50,6 +56,8 @@ class Focus:
     fieldMm: float
     slicedLike: str = ""
     """The layer whose slices the views follow; otherwise the first."""
+    through: Sequence[float] | None = None
+    """A point for the slices to pass through, if not the centre."""
 
     @classmethod
     def onLesion(cls, caseId: str, view: Any) -> "Focus":
@@ -147,19 +155,19 @@ class Viewer:
     def _update(self, layer: Layer) -> None:
         shown = self._shown.get(layer.name)
         # The user may have deleted it, and a sequence may be called like one of our own layers.
-        if shown and not (
-            slicer.mrmlScene.IsNodePresent(shown.node) and shown.layer and shown.layer.style == layer.style
-        ):
+        isAlike = shown and shown.layer and (shown.layer.style, shown.layer.nodeClass) == (layer.style, layer.nodeClass)
+        if shown and not (isAlike and scene.isPresent(shown.node)):
             self._remove(layer.name)
         if layer.name not in self._shown:
-            kind = "vtkMRMLLabelMapVolumeNode" if layer.style == "label" else "vtkMRMLScalarVolumeNode"
-            self._shown[layer.name] = _Shown(scene.addNode(kind, layer.name))
+            self._shown[layer.name] = _Shown(scene.addNode(layer.nodeClass, layer.name))
         shown = self._shown[layer.name]
         before, display, shown.layer = shown.layer, shown.node.GetDisplayNode(), layer
         if layer.style == "label":
             display.SetAndObserveColorNodeID("vtkMRMLColorTableNodeLabels")
+            display.SetSliceIntersectionThickness(1)
         else:
             display.AutoWindowLevelOff()
+            display.SetInterpolate(layer.smooth)
             display.SetAndObserveColorNodeID(
                 self._heatColours() if layer.style == "heat" else "vtkMRMLColorTableNodeGrey"
             )
@@ -182,14 +190,14 @@ class Viewer:
         if layer.transform is None or np.array_equal(layer.transform, np.eye(4)):
             shown.node.SetAndObserveTransformNodeID(None)
             return
-        if shown.transformNode is None or not slicer.mrmlScene.IsNodePresent(shown.transformNode):
+        if not scene.isPresent(shown.transformNode):
             shown.transformNode = scene.addNode("vtkMRMLLinearTransformNode", f"Alignment of {layer.name}")
         scene.setTransform(shown.transformNode, np.array(layer.transform))
         shown.node.SetAndObserveTransformNodeID(shown.transformNode.GetID())
 
     def _heatColours(self) -> str:
         """Red to yellow: unlike Slicer's Iron, its low end cannot be taken for dark tissue."""
-        if self._heat is None or not slicer.mrmlScene.IsNodePresent(self._heat):
+        if not scene.isPresent(self._heat):
             self._heat = scene.addNode("vtkMRMLColorTableNode", _HEAT)
             self._heat.SetTypeToUser()
             self._heat.SetNumberOfColors(256)
@@ -229,6 +237,8 @@ def _aim(sliceNode: Any, plane: str, guide: Any, focus: Focus) -> None:
         sliceNode.SetFieldOfView(perPixel * width, perPixel * height, sliceNode.GetFieldOfView()[2])
         sliceNode.SetSliceOrigin(0, 0, 0)
         sliceNode.JumpSliceByCentering(*scene.flipped(focus.centre))
+        if focus.through:
+            sliceNode.JumpSliceByOffsetting(*scene.flipped(focus.through))
 
 
 def _isOurs(layout: int | None) -> bool:
