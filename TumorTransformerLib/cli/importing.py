@@ -17,7 +17,7 @@ app = typer.Typer()
 
 @app.command("import")
 def import_study(
-    source: Annotated[Path, Argument(help="A folder with a folder per case, or a cohort table.")],
+    source: Annotated[Path, Argument(help="Case folders, pictures, a DICOM tree, a cohort table or a public set.")],
     study: StudyFolder,
     labels: Annotated[Path | None, Option(metavar="TABLE", help="The label table for a folder of cases.")] = None,
     label: Annotated[str | None, Option(metavar="COLUMN", help="The column that holds the classes.")] = None,
@@ -28,9 +28,14 @@ def import_study(
         Option(metavar="SEQUENCE=RULE", help="tissue, adc, ct, a number, or another sequence."),
     ] = None,
     classes: Annotated[str | None, Option(metavar="A,B,C", help="Keep only these classes.")] = None,
+    series: Annotated[
+        Path | None, Option(metavar="STUDY", help="DICOM: name the series as this earlier study does.")
+    ] = None,
+    confirm: Annotated[bool, Option("--confirm", help="DICOM: accept the sequence names in series.csv.")] = False,
 ) -> None:
     """Make a study from scans and a table."""
     from ..imaging.scaling import describe_rule
+    from ..study.store import OVERVIEW
 
     with progress() as listener:
         result = library.import_study(
@@ -42,6 +47,8 @@ def import_study(
             segment=segment,
             scaling=named_values(scaling),
             classes=classes.split(",") if classes else (),
+            series=series,
+            confirm=confirm,
             listener=listener,
         )
     print_problems(result.problems, study)
@@ -52,3 +59,37 @@ def import_study(
         print(f"  {name}: in {count}, scaled {describe_rule(rule)}{', the reference' * (name == result.reference)}")
     if not any(case.patient for case in result.cases):
         print("There is no `patient` column, so each case counts as its own patient.")
+    _print_series(study)
+    print(f"Overview: {study / OVERVIEW}")
+
+
+@app.command()
+def overview(study: StudyFolder) -> None:
+    """Draw a study's overview page again, after editing its cohort table."""
+    from ..jobs.importing import overview as draw
+
+    with progress() as listener:
+        page = draw(study, listener=listener)
+    print(f"Overview: {page}")
+
+
+@app.command()
+def submission(
+    predictions: Annotated[Path, Argument(help="The folder of a run or a prediction, or its predictions.csv.")],
+    out: Annotated[Path, Argument(help="The JSON file to write.")],
+    cases: Annotated[Path | None, Option(metavar="LIST", help="One of the challenge's lists of cases.")] = None,
+) -> None:
+    """Write the LLD-MMRI challenge's submission file."""
+    from ..export.submission import write_submission
+
+    print(f"Cases submitted: {write_submission(predictions, out, cases)}, in {out}")
+
+
+def _print_series(study: Path) -> None:
+    from ..study.dicom.decisions import SERIES, read_rules
+
+    if proposed := [rule for rule in read_rules(study / SERIES) if rule.sequence and not rule.confirmed]:
+        print(f"Proposed from DICOM. Correct {study / SERIES} if need be, and import again with --confirm:")
+        width = max(len(rule.sequence) for rule in proposed)
+        for rule in proposed:
+            print(f"  {rule.sequence:{width}}  {rule.series} (in {rule.exams})")

@@ -5,8 +5,9 @@ drops shear, all without a word. Every other format goes through SimpleITK.
 """
 
 import math
+import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,7 @@ import nibabel
 import numpy as np
 import SimpleITK as sitk
 from nibabel.filebasedimages import ImageFileError
+from nibabel.openers import ImageOpener
 from nibabel.spatialimages import HeaderDataError
 from numpy.lib.recfunctions import structured_to_unstructured
 from PIL import Image
@@ -38,6 +40,7 @@ _UNREADABLE = (
     RuntimeError,
     ValueError,
     KeyError,
+    MemoryError,
     zlib.error,
     ImageFileError,
     HeaderDataError,
@@ -58,6 +61,34 @@ def read_grid(path: Path) -> Grid:
         if _is_array(path):
             return _array(path).grid
         return _nifti_grid(nibabel.load(path), path) if _is_nifti(path) else _itk_header(path)[1]
+
+
+def count_volumes(path: Path) -> int:
+    """How many phases, echoes or b-values the file holds."""
+    if path.suffix.lower() in (*PICTURE_ENDINGS, ".npy"):
+        return 1
+    with _explained(path):
+        if _is_nifti(path):
+            return math.prod(nibabel.load(path).shape[3:])
+        reader = _itk_reader(path)
+        is_colour = reader.GetPixelID() == sitk.sitkVectorUInt8 and reader.GetNumberOfComponents() in (3, 4)
+        return int(math.prod(reader.GetSize()[3:]) * (1 if is_colour else reader.GetNumberOfComponents()))
+
+
+def read_volumes(path: Path, indices: Sequence[int]) -> Iterator[Volume]:
+    """Some of the volumes of a 4D file."""
+    with _explained(path):
+        if _is_nifti(path):
+            nifti = nibabel.load(path, keep_file_open=True)
+            grid = _checked(_nifti_placement(nifti), nifti.shape[:3], path)
+            series = nifti.dataobj.reshape((*nifti.shape[:3], -1))
+            yield from (Volume(series[..., index].T, grid) for index in indices)
+            return
+        reader = _itk_reader(path)
+        check_size((*reader.GetSize(), reader.GetNumberOfComponents()), str(path))
+        grid, voxels = _checked(grid_of(reader), reader.GetSize()[:3], path), sitk.GetArrayFromImage(reader.Execute())
+        series = np.moveaxis(voxels, -1, 0) if reader.GetNumberOfComponents() > 1 else voxels
+        yield from (Volume(series.reshape(-1, *grid.shape)[index], grid) for index in indices)
 
 
 def read_file(path: Path) -> ImageFile:
@@ -157,10 +188,16 @@ def _explained(path: Path) -> Iterator[None]:
         ) from error
 
 
-def _itk_header(path: Path) -> tuple[sitk.ImageFileReader, Grid]:
+def _itk_reader(path: Path) -> sitk.ImageFileReader:
     reader = sitk.ImageFileReader()
     reader.SetFileName(str(path))
     reader.ReadImageInformation()
+    return reader
+
+
+def _itk_header(path: Path) -> tuple[sitk.ImageFileReader, Grid]:
+    reader = _itk_reader(path)
+    check_size((*reader.GetSize(), reader.GetNumberOfComponents()), str(path))
     grid = grid_of(reader)
     # A picture's dots per inch describe a printer, not the patient.
     if path.suffix.lower() in PICTURE_ENDINGS and grid.shape[0] == 1:
@@ -169,6 +206,23 @@ def _itk_header(path: Path) -> tuple[sitk.ImageFileReader, Grid]:
 
 
 def _nifti_grid(nifti: nibabel.Nifti1Image, path: Path) -> Grid:
+    grid = _checked(_nifti_placement(nifti), nifti.shape, path)
+    # Found now, a short file is named at import, and no memory is set aside for voxels that it only claims.
+    needed = nifti.dataobj.offset + math.prod(nifti.shape) * nifti.get_data_dtype().itemsize
+    with path.open("rb") as file:
+        size = file.seek(0, os.SEEK_END)
+        file.seek(size - 4)
+        is_whole = int.from_bytes(file.read(), "little") == needed % 2**32 if path.suffix == ".gz" else size >= needed
+    if not is_whole:
+        # gzip ends with its length, but a file compressed in blocks only with that of the last.
+        with ImageOpener(path) as stream:
+            stream.seek(needed - 1)
+            if not stream.read(1):
+                raise EOFError("it ends before its last voxel")
+    return grid
+
+
+def _nifti_placement(nifti: nibabel.Nifti1Image) -> Grid:
     """Choose between the header's two geometries as ITK does, so that Slicer shows what we use."""
     shape = tuple(reversed((*nifti.shape, 1, 1)[:3]))
     sform, sform_code = nifti.header.get_sform(coded=True)
@@ -182,7 +236,7 @@ def _nifti_grid(nifti: nibabel.Nifti1Image, path: Path) -> Grid:
     else:
         to_lps = affine(np.diag((*nifti.header.get_zooms(), 1, 1)[:3]), 0)
     to_lps[:3] *= _MILLIMETRES.get(nifti.header.get_xyzt_units()[0], 1.0)
-    return _checked(Grid(shape, to_lps[:, _IJK_TO_KJI]), nifti.shape, path)
+    return Grid(shape, to_lps[:, _IJK_TO_KJI])
 
 
 def _checked(grid: Grid, size: tuple[int, ...], path: Path) -> Grid:

@@ -6,12 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..errors import InputError
+from ..evaluation.overview import write_overview
 from ..files import PathLike
 from ..progress import Listener, silent
 from ..study.intake import build_study, cases_of, of_classes, read_source
 from ..study.sources import Request, remove_superseded
 from ..study.store import COHORT, DESCRIPTION, PROBLEMS, Study, write_problems
-from .guards import nothing_usable
+from .guards import exclusive, nothing_usable
 
 
 def import_study(
@@ -24,25 +25,38 @@ def import_study(
     segment: str | None = None,
     scaling: Mapping[str, str] | None = None,
     classes: Sequence[str] = (),
+    series: PathLike | None = None,
+    confirm: bool = False,
     listener: Listener = silent,
 ) -> Study:
-    """Make or refresh the folder `study` from a folder of cases or a cohort table.
+    """Make or refresh the folder `study` from case folders, pictures, DICOM, a cohort table or a public set.
 
-    `labels` is a table for a folder of cases, and `label` its column of classes. `segment` is the
-    part of the mask to use where a row names none. `scaling` overrides the proposed intensity rules.
-    `classes` keeps only those classes. Bad cases are listed in the result's `problems`.
+    `labels` is a table for a folder, and `label` its column of classes. `segment` is the part of the mask to use
+    where a row names none. `scaling` overrides the proposed intensity rules. `classes` keeps only those classes.
+    For DICOM, `series` is an earlier study whose sequence names are to be used, and `confirm` accepts the names.
+    Bad cases are listed in the result's `problems`.
     """
-    folder = Path(study).absolute()
-    exists = (folder / DESCRIPTION).is_file()
-    if (folder / COHORT).exists() and not exists:
+    source, folder = Path(source).absolute(), Path(study).absolute()
+    if not source.exists():
+        raise InputError(f"{source} does not exist.", "Give a folder of cases, a DICOM tree or a cohort table.")
+    if (folder / COHORT).exists() and not (folder / DESCRIPTION).is_file():
         raise InputError(f"{folder} holds a {COHORT} that is not a study's.", "Choose another folder for the study.")
-    request = Request(Path(source).absolute(), folder, Path(labels) if labels else None, label, listener)
+    table, earlier = (Path(path).absolute() if path else None for path in (labels, series))
+    with exclusive(folder):
+        request = Request(source, folder, table, label, listener, segment, earlier, confirm)
+        return _import(request, reference, dict(scaling or {}), classes)
+
+
+def overview(study: PathLike, *, listener: Listener = silent) -> Path:
+    """Draw the study's overview page again, with any edits to its cohort table."""
+    return write_overview(Study.open(study), listener)
+
+
+def _import(request: Request, reference: str | None, scaling: dict[str, str], classes: Sequence[str]) -> Study:
+    folder, listener = request.study, request.listener
     cohort = read_source(request)
-    cases, problems = cases_of(cohort, request.source)
-    if classes:
-        cases, unwanted = of_classes(cases, classes, listener)
-        problems += unwanted
-    cases = [replace(case, segment=case.segment or segment or "") if case.mask else case for case in cases]
+    offered, problems = cases_of(cohort, request)
+    cases, unwanted = of_classes(offered, classes, listener) if classes else (offered, [])
 
     # What the user chose at an earlier import stays, where it still applies.
     sequences, rules = {name for case in cases for name in case.scans}, {}
@@ -51,13 +65,15 @@ def import_study(
         reference = reference or (earlier.reference if earlier.reference in sequences else None)
         rules = earlier.scaling if set(earlier.scaling) == sequences else {}
     reference = reference or (cohort.reference if cohort.reference in sequences else None)
-    result = build_study(folder, cases, problems, reference, cohort.scaling | rules | dict(scaling or {}), listener)
+    result = build_study(folder, cases, problems + unwanted, reference, cohort.scaling | rules | scaling, listener)
     result = replace(result, has_geometry=cohort.has_geometry)
     if not result.cases:
-        if not exists:
+        if is_new := not (folder / DESCRIPTION).is_file():
             write_problems(folder, result.problems)
-        raise nothing_usable(result.problems, None if exists else folder / PROBLEMS)
+        raise nothing_usable(result.problems, folder / PROBLEMS if is_new else None)
     if kept := result.save():
         listener(f"{COHORT} had been edited since the last import. That version is kept as {kept.name}.")
-    remove_superseded(folder, {path for case in cases for path in case.files})
+    else:
+        remove_superseded(folder, {path for case in offered for path in case.files})
+    write_overview(result, listener)
     return result

@@ -6,6 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 from ..errors import InputError, listing
@@ -18,6 +19,7 @@ KNOWN_COLUMNS = ("case", *TEXT_COLUMNS, "mask", "segment", *POINT_COLUMNS, *BOX_
 
 MOST_ID_BYTES = 60
 _MOST_PIXEL_MM = 100
+_PATHS_REMEMBERED = 100_000  # panels open the study again after every edit, and making paths is most of that
 _NOT_GIVEN = {"", "na", "n/a", "n.a.", "#n/a", "nan", "null", "?", "not available", "not applicable"}
 _SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -66,12 +68,12 @@ class Case:
         own = {*KNOWN_COLUMNS, *sequences} - {"lesion", "exam", "pathology", "pixel_mm"}
         return cls(
             id=row["case"],
-            scans={name: _path(cells[name], folder) for name in sequences if cells[name].strip("-")},
+            scans={name: cell_path(cells[name], folder) for name in sequences if cells[name].strip("-")},
             label=cells["label"],
             patient=cells["patient"].strip("-") and cells["patient"],
             split=_SPLITS.get(cells["split"].casefold(), ""),
             fold=cells["fold"],
-            mask=_path(cells["mask"], folder) if cells["mask"].strip("-") else None,
+            mask=cell_path(cells["mask"], folder) if cells["mask"].strip("-") else None,
             segment=cells["segment"],
             point_mm=_coordinates(cells, POINT_COLUMNS),
             box_mm=_coordinates(cells, BOX_COLUMNS),
@@ -80,6 +82,7 @@ class Case:
 
     def to_row(self, folder: Path) -> dict[str, str]:
         paths = {**self.scans, **({"mask": self.mask} if self.mask else {})}
+        inside = f"{folder}{os.sep}"
         return {
             "case": self.id,
             "patient": self.patient,
@@ -87,9 +90,7 @@ class Case:
             "split": self.split,
             "fold": self.fold,
             "segment": self.segment,
-            **{
-                name: (p.relative_to(folder) if p.is_relative_to(folder) else p).as_posix() for name, p in paths.items()
-            },
+            **{name: str(path).removeprefix(inside).replace(os.sep, "/") for name, path in paths.items()},
             **{column: repr(number) for column, number in (self.point_mm | self.box_mm).items()},
             **self.others,
         }
@@ -98,6 +99,11 @@ class Case:
 def given(cell: str) -> str:
     """The cell, or nothing if it is one of the ways to write 'not known'."""
     return "" if cell.casefold() in _NOT_GIVEN else cell
+
+
+def mark_cells(numbers: Sequence[float]) -> dict[str, str]:
+    """A point's three numbers, or a box's six, as cells of a row."""
+    return dict(zip(POINT_COLUMNS if len(numbers) == 3 else BOX_COLUMNS, map(repr, numbers), strict=True))
 
 
 def text_key(text: str) -> str:
@@ -123,9 +129,10 @@ def usual_spellings(texts: Iterable[str]) -> dict[str, str]:
     return {text: usual[label_key(text)] for text in counts}
 
 
-def _path(cell: str, folder: Path) -> Path:
+@lru_cache(maxsize=_PATHS_REMEMBERED)
+def cell_path(cell: str, folder: Path) -> Path:
     # Tables travel between systems, and Windows writes backslashes.
-    return Path(os.path.normpath(folder / os.path.expanduser(cell.replace("\\", "/"))))  # noqa: PTH111
+    return Path(os.path.normpath(os.path.join(folder, os.path.expanduser(cell.replace("\\", "/")))))  # noqa: PTH111, PTH118
 
 
 def _coordinates(cells: Mapping[str, str], columns: Sequence[str]) -> dict[str, float]:

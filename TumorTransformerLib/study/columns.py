@@ -1,28 +1,40 @@
 """Which of a user's columns and files are which."""
 
+import os
 import re
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
 from ..errors import InputError, listing
-from .cases import BOX_COLUMNS, KNOWN_COLUMNS, POINT_COLUMNS, id_key
+from .cases import BOX_COLUMNS, KNOWN_COLUMNS, POINT_COLUMNS, cell_path, id_key
 from .tables import Table, column_key, read_table
 
 IMAGE_ENDINGS = (
     *(".nii.gz", ".nii", ".nrrd", ".nhdr", ".mha", ".mhd", ".hdr", ".gipl.gz", ".gipl", ".mnc", ".vtk"),
-    *(".dcm", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp"),
+    *(".dcm", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".mrk.json"),
 )
 
 _ALIASES = {
     "case": ("caseid", "casenumber", "caseno", "casename", "id"),
     "patient": ("patientid", "patientnumber", "patientno", "patid", "pid", "subject", "subjectid", "mrn"),
+    "exam": ("accession", "accessionnumber", "accessionno", "examdate", "studydate"),
     "label": ("labels", "class", "diagnosis"),
     "mask": ("masks", "maskpath", "maskfile", "segmentation", "seg", "roi"),
 }
 _MARKS = (*POINT_COLUMNS, *BOX_COLUMNS, "pixel_mm")
 _OURS = {column_key(column): column for column in KNOWN_COLUMNS}
-_ID_KEYS = {"case", "patient", "image", "file", "filename", *_ALIASES["case"], *_ALIASES["patient"]}
+_ID_KEYS = {
+    "case",
+    "patient",
+    "image",
+    "file",
+    "filename",
+    "accession",
+    "accessionnumber",
+    *_ALIASES["case"],
+    *_ALIASES["patient"],
+}
 _MASK_WORD = re.compile(r"(?<![a-z])(mask|segmentation|seg|roi|label|labels|labelmap|lesion|tumou?r)(?![a-z])", re.I)
 
 
@@ -86,7 +98,12 @@ def read_cohort_table(path: Path, label: str | None, folder_names: Collection[st
 
 
 def holds_images(table: Table, column: str) -> bool:
-    return any(image_stem(row[column]) for row in table.rows)
+    """File names, perhaps with a `#` choice after them; or paths of DICOM files or folders, which have no ending."""
+    cells = [row[column].rpartition("#")[0] or row[column] for row in table.rows if row[column]]
+    if any(image_stem(cell) for cell in cells) or any(image_stem(row[column]) for row in table.rows):
+        return True
+    paths = [cell_path(cell, table.path.parent) for cell in cells[:20] if re.search(r"\w[/\\]+\w", cell)]
+    return any(map(os.path.exists, paths))
 
 
 def chosen_column(table: Table, label: str) -> str:

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..errors import InputError, Problem, listing
+from ..imaging.markups import is_markups
 from .cases import KNOWN_COLUMNS, given, id_key, text_key, usual_spellings
 from .columns import file_stem, image_stem, is_mask_name, mask_suffix, read_cohort_table
 from .sources import SINGLE_SEQUENCE, Cohort, Request, Row, visible
 from .store import DESCRIPTION
 
 SNAPSHOT_ENDINGS = (".png", ".jpg", ".jpeg", ".bmp")
-_MOST_LOOSE_SLICES = 12
 
 
 @dataclass
@@ -25,6 +25,16 @@ class CaseFiles:
 
 def read_folders(request: Request) -> Cohort:
     return join_labels(_case_folders(request.source), request)
+
+
+def holds_volumes(source: Path) -> bool:
+    """Whether it, or a folder in it, has scans that are neither DICOM nor pictures."""
+    return any(
+        not file.name.lower().endswith((*SNAPSHOT_ENDINGS, ".dcm"))
+        for folder in (source, *_subfolders(source))
+        for files in _scan_folder(folder).scans.values()
+        for file in files
+    )
 
 
 def join_labels(folders: dict[str, CaseFiles], request: Request) -> Cohort:
@@ -47,32 +57,30 @@ def join_labels(folders: dict[str, CaseFiles], request: Request) -> Cohort:
     return cohort
 
 
+def _subfolders(source: Path) -> list[Path]:
+    return [path for path in visible(source.iterdir()) if path.is_dir() and not (path / DESCRIPTION).exists()]
+
+
 def _case_folders(source: Path) -> dict[str, CaseFiles]:
-    subfolders = [path for path in visible(source.iterdir()) if path.is_dir()]
-    folders = {path.name: _scan_folder(path) for path in subfolders if not (path / DESCRIPTION).exists()}
+    folders = {path.name: _scan_folder(path) for path in _subfolders(source)}
     if any(folder.scans for folder in folders.values()):
         return folders
     if (single := _scan_folder(source)).scans:
         return {source.name: single}
     raise InputError(
         f"{source} holds no case folder with scans.",
-        "Lay it out as <case>/<sequence>.nii.gz and <case>/mask.nii.gz, or give a cohort table.",
+        "Lay it out as <case>/<sequence>.nii.gz and <case>/mask.nii.gz, or give a DICOM tree or a cohort table.",
     )
 
 
 def _scan_folder(path: Path) -> CaseFiles:
     folder = CaseFiles(path.name, path)
     files = [file for file in sorted(path.iterdir()) if image_stem(file.name) and not file.name.startswith(".")]
-    if sum(file.suffix.lower() == ".dcm" for file in files) > _MOST_LOOSE_SLICES:
-        raise InputError(
-            f"{path} holds a DICOM series, which this release does not import.",
-            "Convert each series to a NIfTI or NRRD file, with dcm2niix or Slicer.",
-        )
     # A screenshot beside real volumes is no sequence.
-    volumes = [file for file in files if file.suffix.lower() not in SNAPSHOT_ENDINGS]
+    volumes = [file for file in files if file.suffix.lower() not in (*SNAPSHOT_ENDINGS, ".json")]
     for file in files:
         stem = without_case_name(image_stem(file.name) or "", path.name)
-        if is_mask_name(stem):
+        if is_mask_name(stem) or is_markups(file):
             folder.masks[file] = stem
         elif file in volumes or not volumes:
             folder.scans[stem].append(file)

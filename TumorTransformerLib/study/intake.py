@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from ..errors import InputError, Problem, listing
@@ -15,13 +16,18 @@ from ..progress import Listener, in_parallel
 from . import pictures
 from .cases import KNOWN_COLUMNS, Case, label_key, text_key
 from .columns import holds_images, is_mask_name, read_cohort_table
+from .dicom import tree
 from .folders import read_folders
 from .marks import lesion_of
-from .public import breast, medmnist, mrnet
+from .memo import Memo
+from .public import breast, lld_mmri, medmnist, mrnet
 from .sources import Cohort, Request
 from .store import Study, cases_from_rows
+from .unpacking import unpack
 
 MOST_SEQUENCES = 100
+
+_ARCHIVES = (".zip", ".7z", ".rar", ".tar", ".tar.gz", ".tgz", ".iso")
 
 
 @dataclass
@@ -34,23 +40,39 @@ class _Checked:
 def read_source(request: Request) -> Cohort:
     """Rows for whichever kind of source this is."""
     source = request.source
-    if not source.exists():
-        raise InputError(f"{source} does not exist.", "Give a folder of cases, or a cohort table.")
-    for layout in (medmnist, mrnet, breast, pictures):
+    if source.name.lower().endswith(_ARCHIVES) and source.is_file():
+        raise InputError(f"{source} is an archive.", "Unpack it, and import the folder.")
+    for layout in (medmnist, mrnet, breast, lld_mmri, tree, pictures):
         if layout.recognises(source):
             return layout.read(request)  # type: ignore[no-any-return]
     return read_folders(request) if source.is_dir() else _read_table(request)
 
 
-def cases_of(cohort: Cohort, source: Path) -> tuple[list[Case], list[Problem]]:
+def cases_of(cohort: Cohort, request: Request) -> tuple[list[Case], list[Problem]]:
+    """Cases whose files each hold one scan or mask."""
     sequences = sorted(cohort.sequences, key=natural_order)
     if len(sequences) > MOST_SEQUENCES:
         raise InputError(
-            f"{source} has {len(sequences)} sequence names ({listing(sequences, 4)}); the limit is {MOST_SEQUENCES}.",
+            f"{request.source} has {len(sequences)} sequence names ({listing(sequences, 4)}); "
+            f"the limit is {MOST_SEQUENCES}.",
             "Give a sequence the same file name in every case.",
         )
-    cases, refused = cases_from_rows(cohort.rows, cohort.lines, sequences, source.parent)
-    return cases, cohort.problems + refused
+    cases, refused = cases_from_rows(cohort.rows, cohort.lines, sequences, request.source.parent)
+
+    memo = Memo(request.study, "volumes-1")
+
+    def opened(case: Case) -> tuple[list[Case], list[Problem]]:
+        try:
+            return unpack(
+                replace(case, segment=case.segment or request.segment or "") if case.mask else case, request, memo
+            )
+        except InputError as error:
+            return [], [error.about(case.id)]
+
+    results = in_parallel(opened, cases, request.listener, "Opening files")
+    memo.save()
+    problems = cohort.problems + refused + [problem for _, found in results for problem in found]
+    return [case for found, _ in results for case in found], problems
 
 
 def of_classes(cases: list[Case], classes: Sequence[str], listener: Listener) -> tuple[list[Case], list[Problem]]:
@@ -78,7 +100,8 @@ def build_study(
     """Check every header and mask, and settle the reference sequence and the intensity rules."""
     present = Counter(name for case in cases for name in case.scans)
     chosen = _named_sequence(reference, list(present)) if reference and cases else None
-    checks = in_parallel(lambda case: _check(case, chosen), cases, listener, "Checking cases")
+    memo = Memo(folder, "checks-1")
+    checks = in_parallel(lambda case: _check(case, chosen, memo), cases, listener, "Checking cases")
     usable, repeated = _with_unique_ids([case for check in checks for case in check.cases])
     problems = problems + [problem for check in checks for problem in check.problems] + repeated
     present = Counter(name for case in usable for name in case.scans)
@@ -86,8 +109,9 @@ def build_study(
     names = sorted(present, key=natural_order)
     chosen = chosen if chosen in present else max(names, key=lambda name: (drawn_on[name], present[name]), default="")
     rules = with_overrides(
-        propose_rules(names, [name for name in names if _is_ct(name, usable)]), scaling if names else {}
+        propose_rules(names, [name for name in names if _is_ct(name, usable, memo)]), scaling if names else {}
     )
+    memo.save()
     return Study(folder, chosen or "", rules, usable, problems)
 
 
@@ -119,41 +143,44 @@ def _named_sequence(name: str, sequences: list[str]) -> str:
     raise InputError(f"There is no sequence {name}.", f"Choose the reference from {listing(sequences)}.")
 
 
-def _check(case: Case, reference: str | None) -> _Checked:
-    checked = _Checked()
+def _check(case: Case, reference: str | None, memo: Memo) -> _Checked:
+    question = (list(case.scans), reference, bool(case.label), case.segment, case.box_mm, case.point_mm)
     try:
-        grids = {name: read_grid(path) for name, path in case.scans.items()}
-        mask = MaskFile.read(case.mask) if case.mask else None
-        lesions = _separated(case, mask)
-        anchors = [reference] if reference in grids else list(grids)
-        for lesion_case in lesions:
-            # Until the reference is settled, any sequence may be the one that holds the lesion.
-            for anchor in anchors[1:]:
-                with suppress(InputError):
-                    lesion_of(lesion_case, mask, grids, anchor)
-                    break
-            else:
-                lesion_of(lesion_case, mask, grids, anchors[0])
+        segments, on_mask_grid, skews = memo.get(question, case.files, lambda: _examine(case, reference))
     except InputError as error:
-        checked.problems.append(error.about(case.id))
-        return checked
-    checked.cases = lesions
-    checked.on_mask_grid = [name for name, grid in grids.items() if mask and mask.grid.matches(grid)]
-    for name, grid in grids.items():
-        if grid.skew_degrees > NOTABLE_SKEW_DEGREES:
-            problem = f"The axes of {name} are {grid.skew_degrees:.2g} degrees from perpendicular."
-            checked.problems.append(Problem(case.id, problem, "Its crops are resampled with anatomy in place.", "note"))
-    return checked
-
-
-def _separated(case: Case, mask: MaskFile | None) -> list[Case]:
-    """With no diagnosis to assign, each segment is a lesion of its own."""
-    if mask is None or case.label or case.segment or len(mask.segments) < 2:
-        return [case]
-    return [
-        replace(case, id=f"{case.id}_{segment.name}", segment=segment.name, patient=case.patient or case.id)
-        for segment in mask.segments
+        return _Checked(problems=[error.about(case.id)])
+    remedy = "Its crops are resampled with anatomy in place."
+    notes = [
+        Problem(case.id, f"The axes of {name} are {degrees:.2g} degrees from perpendicular.", remedy, "note")
+        for name, degrees in skews.items()
+        if degrees > NOTABLE_SKEW_DEGREES
     ]
+    return _Checked(_separated(case, segments), notes, on_mask_grid)
+
+
+def _examine(case: Case, reference: str | None) -> tuple[list[str], list[str], dict[str, float]]:
+    """The mask's segments, the sequences that share its grid, and each sequence's skew."""
+    grids = {name: read_grid(path) for name, path in case.scans.items()}
+    mask = MaskFile.read(case.mask) if case.mask else None
+    segments = [segment.name for segment in mask.segments] if mask else []
+    anchors = [reference] if reference in grids else list(grids)
+    for lesion_case in _separated(case, segments):
+        # Until the reference is settled, any sequence may be the one that holds the lesion.
+        for anchor in anchors[1:]:
+            with suppress(InputError):
+                lesion_of(lesion_case, mask, grids, anchor)
+                break
+        else:
+            lesion_of(lesion_case, mask, grids, anchors[0])
+    on_mask_grid = [name for name, grid in grids.items() if mask and mask.grid.matches(grid)]
+    return segments, on_mask_grid, {name: grid.skew_degrees for name, grid in grids.items()}
+
+
+def _separated(case: Case, segments: list[str]) -> list[Case]:
+    """With no diagnosis to assign, each segment is a lesion of its own."""
+    if case.label or case.segment or len(segments) < 2:
+        return [case]
+    return [replace(case, id=f"{case.id}_{name}", segment=name, patient=case.patient or case.id) for name in segments]
 
 
 def _with_unique_ids(cases: list[Case]) -> tuple[list[Case], list[Problem]]:
@@ -165,9 +192,12 @@ def _with_unique_ids(cases: list[Case]) -> tuple[list[Case], list[Problem]]:
     )
 
 
-def _is_ct(sequence: str, cases: list[Case]) -> bool:
-    for case in cases:
-        if sequence in case.scans:
-            with suppress(InputError):
-                return looks_like_ct(read_volume(case.scans[sequence]))
+def _is_ct(sequence: str, cases: list[Case], memo: Memo) -> bool:
+    for path in (case.scans[sequence] for case in cases if sequence in case.scans):
+        with suppress(InputError):
+            return memo.get("CT", [path], partial(_file_is_ct, path))
     return False
+
+
+def _file_is_ct(path: Path) -> bool:
+    return bool(looks_like_ct(read_volume(path)))

@@ -5,6 +5,8 @@ from ..imaging.geometry import Grid
 from ..imaging.lesions import Lesion
 from ..imaging.masks import MaskFile
 from .cases import BOX_COLUMNS, POINT_COLUMNS, Case
+from .dicom.decisions import leave_out
+from .origins import Origin
 
 _MOST_BOX_TO_SCAN = 4
 
@@ -26,7 +28,20 @@ def lesion_of(case: Case, mask: MaskFile | None, grids: dict[str, Grid], referen
         return None, reference
     if not lesion.share_inside(grids[drawn_on]):
         raise InputError(f"{what} lies wholly outside {case.scans[drawn_on]}.", remedy)
+    for sequence, path in case.scans.items():
+        _refuse_gap(lesion, sequence, Origin.of(path))
     return lesion, drawn_on
+
+
+def _refuse_gap(lesion: Lesion, sequence: str, origin: Origin | None) -> None:
+    for normal, low, high in origin.gaps if origin else ():
+        # By extent, since a mask that was drawn on the incomplete series has the same gap.
+        heights = lesion.points_mm @ normal
+        if heights.min() < high and heights.max() > low:
+            raise InputError(
+                f"A slice of {sequence} is missing where the lesion is.",
+                f"Export the whole series. {leave_out(sequence)}",
+            )
 
 
 def _from_coordinates(case: Case, grid: Grid) -> Lesion:

@@ -13,6 +13,7 @@ from .tables import read_table, table_bytes, write_table
 
 FORMAT = 1
 DESCRIPTION, COHORT, PROBLEMS = "study.json", "cohort.csv", "problems.csv"
+OVERVIEW = "overview.html"
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,12 @@ import io
 import math
 import re
 import unicodedata
+import zipfile
+import zlib
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 
 from charset_normalizer import from_bytes
@@ -16,12 +20,15 @@ from ..errors import InputError
 from ..files import write_bytes
 
 MOST_BYTES = 100_000_000
+MOST_EXPANDED_BYTES = 500_000_000
+MOST_CELLS = 10_000_000
 WORKBOOK_ENDINGS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 TABLE_ENDINGS = (".csv", ".tsv", ".txt", *WORKBOOK_ENDINGS)
 
 _HEADER_WITHIN_ROWS = 50
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_FILLED_CELL = re.compile(rb'c r="([A-Z]{1,3})(\d+)"[^>/]*>')
 _FORMULA = re.compile(r"'*[=+\-@]")
 
 Rows = list[list[str]]
@@ -93,8 +100,9 @@ def parse_number(text: str) -> float | None:
 def _table(path: Path, rows: Rows, header_index: int) -> Table:
     header = rows[header_index]
     columns = [name for name in header if name]
-    keys = [name.casefold() for name in columns]
-    if repeated := next((name for name in columns if keys.count(name.casefold()) > 1), None):
+    _check_cells(len(columns) * sum(map(any, rows)), path)
+    counts = Counter(name.casefold() for name in columns)
+    if repeated := next((name for name in columns if counts[name.casefold()] > 1), None):
         raise InputError(f"{path} has two columns called {repeated}.", "Rename or remove one.")
     records, lines = [], []
     for line, row in enumerate(rows[header_index + 1 :], header_index + 2):
@@ -127,6 +135,7 @@ def _text(path: Path) -> str:
 
 def _splittings(path: Path) -> list[Rows]:
     text = f"{_text(path)}\n\n"
+    _check_cells(max(map(text.count, ",;\t|")) + max(map(text.count, "\r\n")), path)
     try:
         return [
             [
@@ -134,6 +143,7 @@ def _splittings(path: Path) -> list[Rows]:
                 for row in csv.reader(io.StringIO(text, newline=""), delimiter=mark, skipinitialspace=True)
             ]
             for mark in ",;\t|"
+            if mark == "," or mark in text
         ]
     except csv.Error as error:
         raise InputError(f"{path} cannot be read ({error}).", "Look for a quote that is never closed.") from error
@@ -142,13 +152,15 @@ def _splittings(path: Path) -> list[Rows]:
 def _sheets(path: Path) -> list[Rows]:
     from python_calamine import CalamineError, CalamineWorkbook  # Slicer's panels read CSV without it
 
+    content = io.BytesIO(_content(path))
     try:
-        workbook = CalamineWorkbook.from_filelike(io.BytesIO(_content(path)))
+        _check_expansion(content, path)
+        workbook = CalamineWorkbook.from_filelike(content)
         sheets = [
             workbook.get_sheet_by_index(index, load_merged_cells=path.suffix.lower() != ".ods")
             for index in range(len(workbook.sheet_names))
         ]
-    except CalamineError as error:
+    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise InputError(f"{path} cannot be read as a workbook ({error}).", "Save it again.") from error
     readings = []
     for sheet in sheets:
@@ -159,6 +171,36 @@ def _sheets(path: Path) -> list[Rows]:
                 row[column : column + 1] = rows[top][column : column + 1]
         readings.append(rows)
     return readings
+
+
+def _check_expansion(content: io.BytesIO, path: Path) -> None:
+    """A small workbook can stand for a vast one: by compression, or by one cell in a sheet's far corner."""
+    if zipfile.is_zipfile(content):
+        with zipfile.ZipFile(content) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MOST_EXPANDED_BYTES:
+                raise InputError(
+                    f"{path} expands to more than {MOST_EXPANDED_BYTES // 10**6} MB.", "Keep only the cohort's rows."
+                )
+            for name in archive.namelist():
+                if name.startswith("xl/worksheets/"):
+                    _check_cells(_cells_spanned(archive.read(name)), path)
+    content.seek(0)
+
+
+def _check_cells(count: int, path: Path) -> None:
+    if count > MOST_CELLS:
+        raise InputError(
+            f"{path} spans more than {MOST_CELLS:,} cells.",
+            "Keep only the cohort's rows, and delete whatever lies far below or beside them.",
+        )
+
+
+def _cells_spanned(sheet: bytes) -> int:
+    rows = columns = 0
+    for found in _FILLED_CELL.finditer(sheet):
+        rows = max(rows, int(found[2]))
+        columns = max(columns, reduce(lambda number, letter: number * 26 + letter - ord("@"), found[1], 0))
+    return rows * columns
 
 
 def _cell(value: object) -> str:

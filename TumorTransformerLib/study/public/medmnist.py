@@ -15,7 +15,8 @@ from ...errors import InputError
 from ...imaging.geometry import Volume
 from ...imaging.reading import check_size, pixel_grid, write_nifti, write_picture
 from ...progress import Stage
-from ..sources import SINGLE_SEQUENCE, Cohort, Request, stamp
+from ..memo import stamp
+from ..sources import SINGLE_SEQUENCE, Cohort, Request
 
 MOST_EXPANDED_BYTES = 50_000_000_000
 MOST_IMAGES = 250_000
