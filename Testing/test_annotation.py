@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw
 
 import TumorTransformerLib as library
 from TumorTransformerLib import InputError
@@ -111,6 +111,17 @@ def test_a_picture_keeps_its_colours_and_gets_its_true_scale(tmp_path):
     image = read_image(pack.image_path("1", 0))
     assert image.voxels[0, 0, 0].tolist() == [200, 10, 30] and image.grid.size_mm.tolist() == [1, 7.5, 12]
     assert pack.views["1"][0].marker_mm is None
+
+
+def test_text_beside_the_scan_of_a_screenshot_does_not_reach_the_pack(tmp_path):
+    study, screen = picture_study(tmp_path, cohort(1)), Image.new("L", (400, 300))
+    screen.paste(Image.fromarray(np.random.default_rng(0).integers(40, 200, (200, 300), np.uint8)), (50, 70))
+    ImageDraw.Draw(screen).text((10, 10), "PATIENT NAME  BI-RADS 5", 255)
+    screen.save(tmp_path / "source/secret_3_00.png")
+    for blank in (True, False):
+        pack = plan_annotation(study, tmp_path / str(blank), readers=["A"], blank_text=blank).pack
+        (pixels,) = read_image(pack.image_path("1", 0)).voxels
+        assert pixels[:50].any() != blank and (pixels == screen)[75:265, 55:345].all()
 
 
 def test_a_drawn_box_is_cut_to_the_image_and_given_a_depth():

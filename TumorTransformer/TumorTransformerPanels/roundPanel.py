@@ -50,6 +50,8 @@ class RoundPanel(Panel):
         self.readers, self.categories = controls.field("Names, with commas between"), controls.field()
         self.ordered = qt.QCheckBox("They run from low to high")
         self.ordered.toolTip = controls.tooltip("Numbers and BI-RADS categories do so by themselves.")
+        self.blankText = qt.QCheckBox("Black out text beside the scan in pictures")
+        self.blankText.checked = True
         self.seed = controls.number(0, 10**6, 0)
         self.create = self.button("Set it up for the open study", self._create, primary=True)
         self.setup = controls.section(
@@ -59,6 +61,7 @@ class RoundPanel(Panel):
             ("Categories", self.categories),
             ("", self.ordered),
             *self.setupRows(),
+            ("", self.blankText),
             ("Seed", self.seed),
             self.create,
         )
@@ -177,6 +180,7 @@ class RoundPanel(Panel):
             "readers": names(self.readers),
             "categories": names(self.categories),
             "ordered": self.ordered.checked or None,
+            "blank_text": self.blankText.checked,
             "seed": self.seed.value,
         }
         job = Job(name, arguments, f"Setting up the {self.kind}", lambda _: self._onCreated(folder), answer=False)

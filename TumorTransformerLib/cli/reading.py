@@ -22,6 +22,7 @@ app.add_typer(rounds, name="reading")
 
 RoundFolder = Annotated[Path, Argument(metavar="ROUND", help="The folder of an annotation or a reader study.")]
 Readers = Annotated[str, Option(metavar="A,B,C", help="The readers' names.")]
+BlankText = Annotated[bool, Option(help="Black out what lies beside the scan in pictures, such as a patient's name.")]
 Ordered = Annotated[
     bool | None,
     Option("--ordered/--unordered", help="Whether the categories run from low to high. Numbers and BI-RADS do."),
@@ -63,6 +64,7 @@ def annotate(
     ordered: Ordered = None,
     majority: Annotated[int | None, Option(help="Votes that settle a case. By default four fifths.")] = None,
     boxes: Annotated[bool, Option(help="Whether readers draw a box.")] = True,
+    blank_text: BlankText = True,
     seed: Annotated[int, Option(min=0)] = 0,
 ) -> None:
     """Set up a blinded annotation of every case."""
@@ -77,6 +79,7 @@ def annotate(
             ordered=ordered,
             majority=majority,
             boxes=boxes,
+            blank_text=blank_text,
             seed=seed,
             listener=listener,
         )
@@ -104,6 +107,7 @@ def reader_study(
     washout_days: Annotated[float | None, Option(help="By default 28 for a crossover, else none.")] = None,
     reference_readers: Annotated[str | None, Option(metavar="A,B", help="Who helped to make the reference.")] = None,
     maps: Annotated[bool, Option("--maps", help="Show the model's map with its suggestion.")] = False,
+    blank_text: BlankText = True,
     seed: Annotated[int, Option(min=0)] = 0,
     device: Device = "auto",
 ) -> None:
@@ -126,6 +130,7 @@ def reader_study(
             washout_days=washout_days,
             reference_readers=_names(reference_readers),
             maps=maps,
+            blank_text=blank_text,
             seed=seed,
             device=device,
             listener=listener,

@@ -1,7 +1,9 @@
 """A case's images, copied into a reader pack without headers, names or outlines."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -10,25 +12,29 @@ from ..errors import InputError
 from ..files import file_name
 from ..imaging.display import sharpest_plane
 from ..imaging.geometry import Volume, affine
-from ..imaging.reading import read_file, read_volume
+from ..imaging.reading import PICTURE_ENDINGS, read_file, read_volume
+from ..learning.answers import BOX
 from ..reading.images import write_image
 from ..reading.pack import Pack, Suggestion, View
 from ..reading.rounds import Item
 from ..study.cases import Case
+from ..study.dicom.ultrasound import _scan_area as scan_area
 from ..study.results import MAPS, Result
 from ..study.store import Study
 from .viewing import view_case
-
-_PICTURE_BOX = ("x_min", "y_min", "x_max", "y_max")
 
 
 @dataclass(frozen=True)
 class Packer:
     study: Study
-    cases: Mapping[str, Case]
     pack: Pack
     with_markers: bool
+    blanks_text: bool
     results: Mapping[str, Result] | None = None
+
+    @cached_property
+    def cases(self) -> dict[str, Case]:
+        return {case.id: case for case in self.study.cases}
 
     def pack_item(self, code: str, item: Item) -> tuple[Item, list[View]]:
         if self.results is not None and not all(case in self.results for case in item.cases):
@@ -56,6 +62,8 @@ class Packer:
         views = []
         for index, name in enumerate(sorted(seen.scans, key=lambda name: name != seen.reference), first_index):
             scan = _in_colour(seen.scans[name], case.scans[name])
+            if self.blanks_text and case.scans[name].suffix.lower() in PICTURE_ENDINGS:
+                scan = _without_text(scan)
             placed = to_mm @ np.linalg.inv(seen.transforms[name]) if name in seen.transforms else to_mm
             write_image(self.pack.image_path(code, index), Volume(scan.voxels, scan.grid.moved(placed)))
             shares_space = self.study.has_geometry or name == seen.reference
@@ -70,8 +78,8 @@ class Packer:
         for index, result in results.items():
             case = result.cells["case"]
             to_mm = _scaling(self._mm_per_unit(case))
-            if all(result.cells.get(column) for column in _PICTURE_BOX):
-                x_min, y_min, x_max, y_max = (float(result.cells[column]) * to_mm[0, 0] for column in _PICTURE_BOX)
+            if all(result.cells.get(column) for column in BOX):
+                x_min, y_min, x_max, y_max = (float(result.cells[column]) * to_mm[0, 0] for column in BOX)
                 boxes[views[index].title] = [x_min, y_min, -0.5, x_max, y_max, 0.5]
             if (path := result.folder / MAPS / f"{file_name(case)}.nii.gz").is_file():
                 evidence = read_volume(path)
@@ -91,12 +99,22 @@ def _scaling(mm_per_unit: float) -> np.ndarray:
     return affine(np.diag([mm_per_unit, mm_per_unit, 1]), 0)
 
 
+def _without_text(picture: Volume) -> Volume:
+    """A screenshot may carry the patient's name, or the diagnosis, beside the scan."""
+    pixels = picture.voxels[0].copy()
+    if len(picture.voxels) > 1 or pixels.dtype != np.uint8:
+        return picture
+    with suppress(InputError):  # nothing in it looks like a scan, so nothing can be told to lie beside one
+        pixels[~scan_area(np.atleast_3d(pixels).max(axis=-1))] = 0
+    return Volume(pixels[None], picture.grid)
+
+
 def _in_colour(scan: Volume, path: Path) -> Volume:
     """Models see grey, but a reader needs the Doppler colours."""
     if len(scan.voxels) > 1:
         return scan
     stored = read_file(path).volume
-    if stored.voxels.ndim < 4 or stored.voxels.dtype != np.uint8 or stored.voxels.shape[-1] < 3:
+    if stored.voxels.ndim < 4 or stored.voxels.dtype != np.uint8:
         return scan
-    colours = stored.voxels[..., :3]
+    colours = stored.voxels[..., : 3 if stored.voxels.shape[-1] > 2 else 1]
     return Volume(colours if np.ptp(colours, axis=-1).any() else colours[..., 0], stored.grid)

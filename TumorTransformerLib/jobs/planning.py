@@ -37,10 +37,14 @@ def plan_annotation(
     ordered: bool | None = None,
     majority: int | None = None,
     boxes: bool = True,
+    blank_text: bool = True,
     seed: int = 0,
     listener: Listener = silent,
 ) -> Round:
-    """Have each reader annotate every case. `majority` votes settle one; the default is four fifths."""
+    """Have each reader annotate every case. `majority` votes settle one; the default is four fifths.
+
+    `blank_text` blacks out what lies beside the scan in a picture, where scanners write the patient's name.
+    """
     names, scale = reader_names(readers), _scale(categories, ordered)
     majority = default_majority(len(names)) if majority is None else majority
     if not len(names) / 2 < majority <= len(names):
@@ -58,7 +62,7 @@ def plan_annotation(
     with _new_round(Path(folder).absolute()) as place:
         pack = Pack(place / FOLDER, uuid.uuid4().hex, "annotation", scale.categories, scale.ordered, {}, {}, boxes)
         draft = Round(pack, str(opened.folder), seed, {}, [], majority=majority)
-        packer = _packer(opened, pack, items, wants_markers, listener)
+        packer = Packer(opened, pack, wants_markers and _all_marked(opened, items, listener), blank_text)
         return _finish(draft, packer, draw_sample(items, None, seed), names, listener)
 
 
@@ -78,6 +82,7 @@ def plan_reader_study(
     washout_days: float | None = None,
     reference_readers: Sequence[str] = (),
     maps: bool = False,
+    blank_text: bool = True,
     seed: int = 0,
     device: str = "auto",
     listener: Listener = silent,
@@ -109,7 +114,9 @@ def plan_reader_study(
         predict(model, opened.folder, place / _PREDICTIONS, cases=wanted, maps=maps, device=device, listener=listener)
         pack = Pack(place / FOLDER, uuid.uuid4().hex, "reader study", scale.categories, scale.ordered, {}, {})
         pack = replace(pack, shows_first_answer=schedule == "sequential" and not design.washout_days)
-        packer = replace(_packer(opened, pack, sample, True, listener), results=read_results(place / _PREDICTIONS))
+        packer = Packer(
+            opened, pack, _all_marked(opened, sample, listener), blank_text, read_results(place / _PREDICTIONS)
+        )
         draft = Round(pack, str(opened.folder), seed, {}, problems + lacking, design)
         return _finish(draft, packer, sample, names, listener)
 
@@ -147,12 +154,12 @@ def _new_round(folder: Path) -> Iterator[Path]:
         (folder / _UNFINISHED).unlink()
 
 
-def _packer(study: Study, pack: Pack, items: Sequence[Item], wants_markers: bool, listener: Listener) -> Packer:
-    cases = {case.id: case for case in study.cases}
-    marked = [cases[case].is_marked for item in items for case in item.cases]
-    if wants_markers and any(marked) and not all(marked):
+def _all_marked(study: Study, items: Sequence[Item], listener: Listener) -> bool:
+    wanted = {case for item in items for case in item.cases}
+    marked = [case.is_marked for case in study.cases if case.id in wanted]
+    if any(marked) and not all(marked):
         listener("Only some cases have a lesion marked, which could give their labels away. Readers see no marker.")
-    return Packer(study, cases, pack, wants_markers and all(marked))
+    return all(marked)
 
 
 def _finish(draft: Round, packer: Packer, sample: Sequence[Item], readers: Sequence[str], listener: Listener) -> Round:
