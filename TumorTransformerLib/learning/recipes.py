@@ -120,6 +120,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     **dict.fromkeys(("top_share", "window_share"), (0, 1)),
     "voxels": (0, 256**3),
     "slab": (1, 4),
+    "side": (56, 896),
     "stem": (0, 128),
     "drawn": (1, 256),
     "decoder_width": (4, 2048),
@@ -142,5 +143,7 @@ def _check_ranges(recipe: Recipe[Any]) -> None:
             raise InputError(f"The setting {name} cannot be {values[name]}.", f"Give a value from {low:g} to {high:g}.")
     if values.get("width", 0) % values.get("heads", 1) or values.get("decoder_width", 0) % 4:
         raise InputError("The setting width is not a multiple of heads, or decoder_width of 4.", "Change one of them.")
+    if "second_look" in values and values["second_look"] != values["encoder"].startswith("vit_"):
+        raise InputError("A second look needs a ViT as its encoder, and one look needs Swin.", "Choose another recipe.")
     if values.get("slab", 4) not in ((4,) if values.get("stem") else (1, 2, 4)):
         raise InputError(f"The setting slab cannot be {values['slab']}.", "Give 4 with a stem, or else 1, 2 or 4.")

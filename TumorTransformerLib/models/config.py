@@ -79,9 +79,10 @@ class BiradsConfig:
     encoder: str = "swin_tiny_patch4_window7_224.ms_in1k"
     encoder_depth: int = 12
     """For a ViT, how many blocks are kept. Swin keeps its four stages."""
-    frozen: bool = False
+    side: int = 224
+    """For a ViT, the pixels along each look."""
     second_look: bool = False
-    """Find the nodule in the whole image, then judge an enlarged crop of it."""
+    """With a frozen ViT, find the nodule in the whole image, then judge an enlarged window on it."""
     width: int = 256
     heads: int = 8
     mlp_ratio: float = 4.0

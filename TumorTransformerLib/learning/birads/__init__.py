@@ -1,0 +1,1 @@
+"""How the BI-RADS model is trained, asked and explained."""

@@ -1,0 +1,189 @@
+"""The BI-RADS model's examples. Depth and shadowing are findings, so no view is upside down, and few are turned."""
+
+import copy
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torchvision.ops import generalized_box_iou_loss
+
+from ...errors import InputError
+from ...models.birads.boxes import WHOLE, bounds, cut, window_around
+from ...models.birads.decoder import Verdict, category_loss
+from ...models.birads.published import SIDE, OneLook
+from ...models.birads.two_looks import FINE, FrozenEncoder, TwoLooks, unfolded
+from ...models.network import Network
+from ...progress import Listener
+from ...study.prepared import PreparedCase
+from ..cohorts import CohortArrays, encoder_name, stored_encoder
+from ..devices import Compute
+from ..methods import Course
+from ..plan import Plan, scale_steps
+from ..saved import ENCODER
+from ..trainer import Lesson
+from .probe import fit_probe
+
+# Raise this whenever tokens are computed differently, so that no stale one is reused.
+TOKEN_METHOD = 1
+_L1_WEIGHT, _OVERLAP_WEIGHT = 5.0, 2.0
+# A large cohort is varied enough with fewer views.
+_MOST_VIEWS, _VIEWS_IN_ALL = 8, 4000
+# As shares of the window, and as a logarithm. The second look's are like the first look's errors.
+_FIRST_SHIFT, _FIRST_ZOOM, _SECOND_SHIFT, _SECOND_ZOOM = 0.06, 0.15, 0.07, 0.2
+_PROBED_CASES = 2000
+
+
+class BiradsCourse(Course):
+    def __init__(self, plan: Plan, model_folder: Path, compute: Compute, listener: Listener) -> None:
+        super().__init__(plan, model_folder, compute, listener)
+        config, self._ordered = plan.recipe.network, scale_steps(plan.classes) is not None
+        self._boxed = np.array([case.findings.box is not None for case in plan.cases])
+        if not self._boxed.all():
+            listener(f"{(~self._boxed).sum()} cases have no mask or box. They are scored, but not trained on.")
+        self._labels = torch.tensor(plan.labels)
+        self._malignant = torch.tensor(
+            [np.nan if case.malignant is None else float(case.malignant) for case in plan.cases]
+        )
+        if not config.second_look:
+            self._arrays = CohortArrays.of_crops(plan.prepared, plan.cases, compute)
+            return
+        builders = partial(FrozenEncoder, config), partial(FrozenEncoder.pretrained, config)
+        self._encoder = stored_encoder(model_folder / ENCODER, *builders)
+        self._views = int(np.clip(_VIEWS_IN_ALL // len(plan.cases), 1, _MOST_VIEWS))
+        name = encoder_name(
+            self._encoder, TOKEN_METHOD, self._views, plan.recipe.schedule.rotation_degrees, compute.dtype
+        )
+        fast = copy.deepcopy(self._encoder).to(compute.device, compute.dtype).eval()
+        self._arrays = CohortArrays.of_tokens(
+            plan.prepared, plan.cases, name, partial(self._tokens, fast), compute, listener
+        )
+
+    def start(self, fold: int) -> tuple[Network, Lesson]:
+        plan, config = self.plan, self.plan.recipe.network
+        everyone = plan.folds.training(fold)
+        training = everyone[self._boxed[everyone]]
+        if unboxed := sorted({*plan.labels[everyone].tolist()} - {*plan.labels[training].tolist()}):
+            raise InputError(
+                f"One fold has no case of class '{plan.classes[unboxed[0]]}' with a mask or a box to learn from.",
+                "Mark those nodules, or leave the class out with `import --classes`.",
+            )
+        network: OneLook | TwoLooks
+        if config.second_look:
+            network = TwoLooks(config, self._encoder.channels, self._encoder.grid, len(plan.classes))
+            self._fit_closed_forms(network.to(self.compute.device).eval(), training)
+            loss = partial(self._two_looks_loss, network)
+        else:
+            (network := OneLook(config, len(plan.classes))).load_pretrained()
+            loss = partial(self._one_look_loss, network)
+        network.knows_pathology.fill_(len({plan.cases[index].malignant for index in training} - {None}) == 2)
+        return network, Lesson(training, plan.labels[training], loss, not config.second_look)
+
+    def _one_look_loss(self, network: OneLook, indices: Tensor) -> Tensor:
+        windows = _jittered(torch.tensor([WHOLE] * len(indices)), _FIRST_SHIFT, _FIRST_ZOOM)
+        seen = cut(self._arrays.take(indices)[:, :, 0], windows, SIDE, self._turns(len(indices)))
+        with self.compute.autocast():
+            verdict = network(seen[:, :1])
+        true, found = bounds(seen[:, 1] > 0.5), verdict.boxes[torch.arange(len(indices)), self._labels[indices]]
+        boxes = _L1_WEIGHT * functional.l1_loss(found, true) + _OVERLAP_WEIGHT * generalized_box_iou_loss(
+            found, true, "mean"
+        )
+        return boxes + self._verdict_loss(verdict, indices)
+
+    def _two_looks_loss(self, network: TwoLooks, indices: Tensor) -> Tensor:
+        loss = torch.zeros((), device=self.compute.device)
+        for look, outliner in enumerate((network.finder, network.outliner)):
+            tokens, masks = self._take(indices, look, torch.randint(self._views, indices.shape))
+            with self.compute.autocast():
+                features, pixels = network.split(tokens)
+                logits = outliner(features, pixels)
+            overlap = (2 * (logits.sigmoid() * masks).sum(dim=(1, 2)) + 1) / (
+                (logits.sigmoid() + masks).sum(dim=(1, 2)) + 1
+            )
+            loss = loss + functional.binary_cross_entropy_with_logits(logits, masks) + 1 - overlap.mean()
+        # The decoder learns on its own: beside the probe, which fits the training cases already, it would learn nothing.
+        boxes = bounds(masks > 0.5) + 0.03 * torch.randn(len(indices), 4).to(masks.device)
+        return loss + self._verdict_loss(network.decoder(network.regions(features, boxes).float()), indices)
+
+    def _verdict_loss(self, verdict: Verdict, indices: Tensor) -> Tensor:
+        smoothing, device = self.plan.recipe.schedule.label_smoothing, self.compute.device
+        malignant = self._malignant[indices].to(device)
+        targets = malignant.nan_to_num() * (1 - smoothing) + smoothing / 2
+        outcome = functional.binary_cross_entropy_with_logits(verdict.malignancy, targets, malignant.isfinite().float())
+        return outcome + category_loss(verdict.logits, self._labels[indices].to(device), self._ordered, smoothing)
+
+    def _take(self, indices: Tensor, look: int, views: Tensor) -> tuple[Tensor, Tensor]:
+        """Tokens, and the true outline."""
+        stored = self._arrays.take(indices, torch.full_like(indices, look), views)
+        return stored[..., : -(FINE**2)].to(self.compute.dtype), unfolded(stored[..., -(FINE**2) :].float())[:, 0]
+
+    def _fit_closed_forms(self, network: TwoLooks, training: np.ndarray) -> None:
+        plan, views = self.plan, torch.arange(self._views)
+        # Rare classes first, so that the limit costs none its cases.
+        rank = np.zeros(len(training))
+        for label in np.unique(plan.labels[training]):
+            rank[plan.labels[training] == label] = torch.randperm(int((plan.labels[training] == label).sum())).numpy()
+        cases = training[np.argsort(rank, kind="stable")[:_PROBED_CASES]]
+        sample = torch.cat(
+            [
+                self._take(torch.tensor(cases[:64]), look, torch.zeros(len(cases[:64]), dtype=torch.long))[0]
+                for look in range(2)
+            ]
+        )
+        network.spread[:], network.centre[:] = torch.std_mean(
+            sample[..., : len(network.centre)].flatten(0, 1).float(), dim=0
+        )
+        network.spread += 1e-3
+        pooled = []
+        for case in cases:
+            tokens, masks = self._take(torch.full_like(views, case), 1, views)
+            pooled.append(
+                network.regions(network.split(tokens.float())[0], bounds(masks > 0.5)).flatten(1).cpu().numpy()
+            )
+        fitted = fit_probe(
+            np.stack(pooled),
+            plan.labels[cases],
+            self._malignant[cases].numpy(),
+            plan.folds.patients[cases],
+            self._ordered,
+        )
+        for parameter, values in zip((network.probe.weight, network.probe.bias), fitted, strict=True):
+            parameter[: len(values)] = torch.from_numpy(values)
+
+    def _tokens(self, encoder: FrozenEncoder, case: PreparedCase) -> Tensor:
+        """(look, view, token, channel), with the true outline in the last channels. The first views are plain."""
+        picture = torch.from_numpy(self.plan.prepared.arrays(case))[None, :, 0].to(self.compute.device)
+        plain = torch.tensor(WHOLE), window_around(bounds(picture[0, 1].cpu() >= picture[0, 1].max().item() / 2))
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(int(case.key[:8], 16))
+            windows = torch.cat(
+                [
+                    torch.cat([window[None], _jittered(window.expand(self._views - 1, 4), *amounts)])
+                    for window, amounts in zip(
+                        plain, ((_FIRST_SHIFT, _FIRST_ZOOM), (_SECOND_SHIFT, _SECOND_ZOOM)), strict=True
+                    )
+                ]
+            )
+            varied = (torch.arange(len(windows)) % self._views > 0).float()
+            seen = cut(
+                picture.expand(len(windows), -1, -1, -1), windows, encoder.side, self._turns(len(windows)) * varied
+            )
+            gammas = (0.2 * torch.randn(len(windows)) * varied).exp().view(-1, 1, 1, 1).to(seen.device)
+        return torch.cat([encoder(seen[:, :1] ** gammas), encoder.folded(seen[:, 1:])], dim=2).unflatten(0, (2, -1))
+
+    def _turns(self, count: int) -> Tensor:
+        return torch.deg2rad(self.plan.recipe.schedule.rotation_degrees * (2 * torch.rand(count) - 1))
+
+
+def _jittered(windows: Tensor, shift: float, zoom: float) -> Tensor:
+    """Moved, zoomed, and mirrored left to right half the time."""
+    sizes = windows[:, 2:] - windows[:, :2]
+    centres = (windows[:, 2:] + windows[:, :2]) / 2 + shift * sizes * torch.randn(len(windows), 2)
+    half = sizes / 2 * (zoom * torch.randn(len(windows), 1)).exp()
+    half[:, 0] *= torch.where(torch.rand(len(windows)) < 0.5, -1, 1)
+    return torch.cat([centres - half, centres + half], dim=1)
+
+
+COURSE = BiradsCourse

@@ -1,0 +1,125 @@
+"""The BI-RADS model's folds. They agree on one window, so that the shared encoder looks just twice."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...imaging.geometry import Grid, apply
+from ...models.birads.boxes import WHOLE, bounds, cut, inside, likeliest_box, outside, pasted, window_around
+from ...models.birads.decoder import Verdict
+from ...models.birads.published import SIDE, OneLook
+from ...models.birads.two_looks import FrozenEncoder, TwoLooks
+from ...study.prepared import PreparedCase
+from ...study.store import Study
+from ..devices import Compute
+from ..ensemble import Ensemble, Inputs, Readout, load_weights
+from ..maps import Maps
+from ..saved import ENCODER, SavedModel
+
+BOX_COLUMNS = ("x_min", "y_min", "x_max", "y_max")
+
+
+@dataclass(frozen=True)
+class _Look:
+    window: Tensor
+    judges: list[tuple[Callable[[Tensor], Verdict], Tensor]]
+    """For each fold, its last step and the features that this is given."""
+    box: Tensor | None
+    """In the picture. None where the decoder finds it."""
+    outline: Tensor | None = None
+
+
+class BiradsEnsemble(Ensemble[Any]):
+    def __init__(self, model: SavedModel, compute: Compute) -> None:
+        super().__init__(model, compute)
+        self._encoder = None
+        if model.recipe.network.second_look:
+            encoder = FrozenEncoder(model.recipe.network)
+            load_weights(encoder.load_state_dict, model.folder / ENCODER)
+            self._encoder = encoder.to(compute.device, compute.dtype).eval().requires_grad_(False)
+
+    def load_network(self, path: Path) -> OneLook | TwoLooks:
+        config, count, encoder = self.model.recipe.network, len(self.model.classes), self._encoder
+        network = OneLook(config, count) if encoder is None else TwoLooks(config, encoder.channels, encoder.grid, count)
+        load_weights(network.load_own_state, path)
+        return network
+
+    def hints(self, study: Study, case: PreparedCase) -> dict[str, Any]:
+        return {"box": case.findings.box} if case.findings.box else {}
+
+    def read(self, inputs: Inputs, folds: Sequence[int]) -> Readout:
+        look = self._look(inputs, folds)
+        verdict = Verdict(*map(torch.cat, zip(*(judge(features) for judge, features in look.judges), strict=True)))
+        box = look.box
+        if box is None:
+            box = verdict.boxes[:, verdict.logits.softmax(dim=1).mean(dim=0).argmax()].mean(dim=0).cpu()
+        extras = dict(zip(BOX_COLUMNS, inputs.hints.get("box") or _in_pixels(box, inputs), strict=True))
+        if all(self.network(fold).knows_pathology for fold in folds):
+            extras["malignancy"] = float(verdict.malignancy.sigmoid().mean())
+        return Readout(verdict.logits.cpu().double().numpy(), extras)
+
+    def maps(self, inputs: Inputs, folds: Sequence[int]) -> Maps:
+        """A token's evidence is its features times the gradient of a category's lead over the others."""
+        with torch.no_grad():
+            look = self._look(inputs, folds)
+        evidence, attention = [], []
+        for judge, features in look.judges:
+            with torch.enable_grad():
+                verdict = judge(features := features.float().clone().requires_grad_())
+                leads = verdict.logits[0] - verdict.logits[0].mean()
+                gradients = torch.cat([torch.autograd.grad(lead, features, retain_graph=True)[0] for lead in leads])
+            evidence.append((gradients * features.detach()).sum(dim=2))
+            attention.append(verdict.attention.detach())
+        by_token, side = torch.stack(evidence).mean(dim=0), inputs.crops.shape[-1]
+        square = (round(by_token.shape[1] ** 0.5),) * 2
+        looked = torch.stack(attention).mean(dim=0).unflatten(1, square) if look.outline is None else look.outline[None]
+        placed, looked = (
+            pasted(each.cpu(), look.window, side).numpy() for each in (by_token.unflatten(1, square), looked)
+        )
+        return Maps(looked / looked.sum(), placed[:, None], np.abs(placed).sum(axis=(1, 2))[:, None])
+
+    def _look(self, inputs: Inputs, folds: Sequence[int]) -> _Look:
+        picture, networks, whole = inputs.crops[:, :1, 0], [self.network(fold) for fold in folds], torch.tensor(WHOLE)
+        drawn = _in_shares(inputs.hints["box"], inputs.grid) if "box" in inputs.hints and inputs.grid else None
+        if self._encoder is None:
+            with self.compute.autocast():
+                seen = cut(picture, whole[None], SIDE)
+                return _Look(whole, [(n.decoder, n.tokens(seen).float()) for n in networks], drawn)
+        found = drawn
+        if found is None:
+            tokens = self._encoder(cut(picture, whole[None], self._encoder.side))
+            found = likeliest_box(torch.cat([n.finder(*n.split(tokens)) for n in networks]).sigmoid().mean(dim=0))
+        window = window_around(found)
+        tokens = self._encoder(cut(picture, window[None], self._encoder.side))
+        parts = [network.split(tokens) for network in networks]
+        outline = torch.cat([n.outliner(*part) for n, part in zip(networks, parts, strict=True)]).sigmoid().mean(dim=0)
+        box = likeliest_box(outline) if drawn is None else inside(window, drawn)
+        judges = [
+            (partial(n.judge, boxes=box[None].to(picture.device)), part[0])
+            for n, part in zip(networks, parts, strict=True)
+        ]
+        return _Look(window, [*judges], outside(window, box), outline)
+
+
+def _in_shares(box: Sequence[float], grid: Grid) -> Tensor:
+    corners = np.column_stack([np.reshape(box, (2, 2)), [grid.centre_mm[2]] * 2])
+    return torch.tensor((grid.index_of(corners)[:, :0:-1] + 0.5) / grid.shape[:0:-1]).flatten().float()
+
+
+def _in_pixels(box: Tensor, inputs: Inputs) -> list[float]:
+    assert inputs.grid
+    # Not into the black that pads a picture to a square.
+    lit = inputs.crops[0, 0, 0].cpu() > 0
+    limits = bounds(lit)
+    shares = torch.clamp(box, limits[:2].tile(2), limits[2:].tile(2)).view(2, 2).numpy()
+    index = np.column_stack([[0, 0], (shares * inputs.grid.shape[:0:-1] - 0.5)[:, ::-1]])
+    return list(apply(inputs.grid.to_lps, index)[:, :2].ravel().round(1).tolist())
+
+
+ENSEMBLE = BiradsEnsemble
