@@ -6,6 +6,7 @@ several times with made-up labels. The pictures show the panels; their probabili
 
 import sys
 import tempfile
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -84,6 +85,10 @@ def main(out, home):
             if not (out / f"{title.lower()}.png").exists():
                 window.open(title)
                 shoot(title.lower())
+        # Each closes the study, or opens one of its own.
+        for path in sorted(Path(__file__).parent.glob("screenshots_*.py")):
+            session.openStudy(home / "cohort study")
+            import_module(f"{__package__}.{path.stem}").drive(desk, shoot, home)
 
 
 if __name__ == "__main__":

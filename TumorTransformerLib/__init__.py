@@ -11,11 +11,21 @@ if TYPE_CHECKING:
     from .errors import Problem as Problem
     from .evaluation.metrics import Estimate as Estimate
     from .evaluation.report import Run as Run
+    from .export.submission import write_submission as write_submission
+    from .jobs.collecting import Merged as Merged
+    from .jobs.collecting import ReadingReport as ReadingReport
+    from .jobs.collecting import agreed_study as agreed_study
+    from .jobs.collecting import merge_answers as merge_answers
+    from .jobs.collecting import reading_report as reading_report
     from .jobs.demonstration import Demo as Demo
     from .jobs.demonstration import demo as demo
     from .jobs.estimating import Duration as Duration
     from .jobs.estimating import estimate as estimate
+    from .jobs.importing import import_again as import_again
     from .jobs.importing import import_study as import_study
+    from .jobs.importing import overview as overview
+    from .jobs.planning import plan_annotation as plan_annotation
+    from .jobs.planning import plan_reader_study as plan_reader_study
     from .jobs.predicting import Model as Model
     from .jobs.predicting import Predictions as Predictions
     from .jobs.predicting import load_model as load_model
@@ -26,6 +36,10 @@ if TYPE_CHECKING:
     from .jobs.registering import register as register
     from .jobs.training import train as train
     from .progress import Step as Step
+    from .reading.ratings import Agreement as Agreement
+    from .reading.ratings import agreement as agreement
+    from .reading.rounds import Round as Round
+    from .reading.rules import birads_category as birads_category
     from .study.prepared import Prepared as Prepared
     from .study.store import Study as Study
 
@@ -35,11 +49,17 @@ _EXPORTS = {
     "evaluation.report": ("Run",),
     "jobs.demonstration": ("Demo", "demo"),
     "jobs.estimating": ("Duration", "estimate"),
-    "jobs.importing": ("import_study",),
+    "jobs.importing": ("import_again", "import_study", "overview"),
     "jobs.predicting": ("Model", "Predictions", "load_model", "predict"),
     "jobs.preparing": ("prepare", "review"),
     "jobs.registering": ("Registration", "register"),
     "jobs.training": ("train",),
+    "reading.ratings": ("Agreement", "agreement"),
+    "reading.rules": ("birads_category",),
+    "reading.rounds": ("Round",),
+    "jobs.planning": ("plan_annotation", "plan_reader_study"),
+    "jobs.collecting": ("Merged", "ReadingReport", "agreed_study", "merge_answers", "reading_report"),
+    "export.submission": ("write_submission",),
     "progress": ("Step",),
     "study.prepared": ("Prepared",),
     "study.store": ("Study",),

@@ -24,6 +24,7 @@ class Desk(QtCore.QObject):
         super().__init__()
         self.home, self._module_file = Path(home), module
         self.errors, self.answers, self.opened = [], [], []
+        self.module_name, self.logics = "TumorTransformer", started.logics
 
     def __enter__(self):
         (self.home / "bin").mkdir(parents=True, exist_ok=True)
@@ -32,7 +33,6 @@ class Desk(QtCore.QObject):
         launcher.chmod(0o755)
         self._before = os.environ["PATH"], sys.excepthook
         os.environ["PATH"] = f"{launcher.parent}{os.pathsep}{os.environ['PATH']}"
-        sys.excepthook = lambda kind, error, trace: self.errors.append(error)
         started.application.defaultScenePath = str(self.home)
         started.application.settings_file = str(self.home / "Slicer.ini")
         self._imitate_dialogs()
@@ -50,12 +50,13 @@ class Desk(QtCore.QObject):
         self._parent = imitations.module_parent()
         self.main.setWidget(pythonqt.unwrap(self._parent))
         slicer.util.mainWindow = lambda: pythonqt.wrap(self.main)
-        slicer.util.selectModule = lambda name: None
+        slicer.util.selectModule = self.select_module
         slicer.util.getModuleWidget = lambda name: self.widget
         self.widget = self.module.TumorTransformerWidget(self._parent)
         self.widget.setup()
         self.main.show()
         self.main.activateWindow()
+        sys.excepthook = lambda kind, error, trace: self.errors.append(error)
         self.widget.enter()
         self.window, self.session = self.widget.window, self.widget.logic.session
         return self
@@ -98,10 +99,15 @@ class Desk(QtCore.QObject):
         button.click()
         self.check()
 
-    def press(self, keys):
+    def press(self, keys, widget=None):
         slicer.app.processEvents()
-        QtTest.QTest.keySequence(self.main, QtGui.QKeySequence(keys))
+        QtTest.QTest.keySequence(pythonqt.unwrap(widget) or self.main, QtGui.QKeySequence(keys))
         self.check()
+
+    def select_module(self, name):
+        if name != self.module_name:
+            (self.widget.enter if name == "TumorTransformer" else self.widget.exit)()
+        self.module_name = name
 
     def open_study(self, folder):
         self.click(self.window.open("Cases").openButton, folder)

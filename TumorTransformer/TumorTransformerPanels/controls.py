@@ -148,7 +148,8 @@ def fillTable(widget: Any, rows: Sequence[Sequence[str]]) -> None:
                 if len(text) > 20:
                     item.setToolTip(tooltip(text))
                 widget.setItem(at, column, item)
-    widget.resizeColumnsToContents()
+    for column in range(widget.columnCount - 1):
+        widget.resizeColumnToContents(column)
 
 
 class PathField:
@@ -195,6 +196,8 @@ class Bars:
         self.shares, values = dict(shares), list(shares.items())
         while len(self._rows) < len(values):
             self._rows.append((label(), qt.QProgressBar()))
+            self._rows[-1][0].setWordWrap(False)
+            self._rows[-1][0].setMinimumWidth(0)
             self._rows[-1][1].setRange(0, 1000)
             self.widget.layout().addRow(*self._rows[-1])
         for position, (name, bar) in enumerate(self._rows):

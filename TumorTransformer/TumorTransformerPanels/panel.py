@@ -28,6 +28,8 @@ class Panel(Part):
     title = ""
     following = ""
     """The title of the tab that comes next in the work, if any."""
+    needsPackages = True
+    """False for a tab that works with Slicer's own packages, so that a missing one does not interrupt it."""
 
     def __init__(self, session: Session, viewer: Viewer) -> None:
         super().__init__(session)

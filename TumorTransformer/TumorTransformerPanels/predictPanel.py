@@ -1,5 +1,6 @@
 """Predict: probabilities, each sequence's share, and the map over the scans."""
 
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -7,10 +8,9 @@ import numpy as np
 import qt
 
 from TumorTransformerLib.imaging.display import PLANES
-from TumorTransformerLib.imaging.geometry import Volume
+from TumorTransformerLib.imaging.geometry import AXIAL, Grid, Volume
 from TumorTransformerLib.learning.names import DEVICES
 from TumorTransformerLib.learning.runs import MODEL, is_model
-from TumorTransformerLib.study.stamps import case_stamp
 
 from . import controls, desktop
 from .panel import Panel
@@ -21,12 +21,19 @@ from .worker import Job
 MAP, ALL_SEQUENCES, ATTENTION = "Map", "All sequences", "Attention"
 
 
-def heatLayer(percent: Volume, threshold: float) -> Layer:
-    return Layer(MAP, percent, (0, 100), "heat", visibleFrom=max(threshold, 0.5), legend="% of peak")
+def heatLayer(percent: Volume, threshold: float, name: str = MAP) -> Layer:
+    return Layer(name, percent, (0, 100), "heat", visibleFrom=max(threshold, 0.5), legend="% of peak" * (name == MAP))
 
 
 def inPercent(volume: Volume) -> Volume:
     return Volume(100 * volume.voxels / np.float32(max(float(volume.voxels.max()), 1e-12)), volume.grid)
+
+
+@lru_cache(1)
+def _filledBox(box: tuple[float, ...]) -> Volume:
+    low, high = np.array([0, box[1], box[0]]), np.array([0, box[3], box[2]])
+    grid = Grid.centred(((low + high) / 2)[::-1], AXIAL, np.maximum(high - low, 1), 1).grown((0, 1, 1))
+    return Volume(np.pad(np.ones((1, 1, 1), np.uint8), ((0, 0), (1, 1), (1, 1))), grid)
 
 
 class PredictPanel(Panel):
@@ -59,13 +66,13 @@ class PredictPanel(Panel):
             self.keySlice,
         )
         self.withMaps = qt.QCheckBox("With maps and pictures")
+        self.withDicom = qt.QCheckBox("As DICOM too, for cases that came from DICOM")
         self.export = self.button("Write all predictions to a folder…", self._export)
-        self.exportSection = controls.section("Export", self.withMaps, self.export)
+        self.exportSection = controls.section("Export", self.withMaps, self.withDicom, self.export)
         self.add(controls.form(("Model", controls.row(self.model, self.browse, stretched=0)), ("Device", self.device)))
         self.add(controls.row(self.classify, self.classifyAll), self.automatic, self.verdict, self.probabilities.widget)
         self.add(self.remarks, self.mapControls, self.exportSection)
         self._models: list[Path | None] = []
-        self._tried: object = None
         self._shownMaps: Any = None
         self._scaled: tuple[Any, Any] = (None, None)
 
@@ -74,20 +81,9 @@ class PredictPanel(Panel):
         self._offerModels()
         self.classify.enabled = bool(session.case and predictions.model)
         self.classifyAll.enabled = self.export.enabled = bool(session.study and predictions.model)
+        if self.automatic.checked:
+            predictions.classifyIfNeeded()
         result, maps = predictions.current, predictions.maps
-        if (
-            self.automatic.checked
-            and session.study
-            and session.case
-            and predictions.model
-            and not (result and result.has_maps)
-        ):
-            # Once only, so that a failure or a cancel stands.
-            key = session.caseId, predictions.model, case_stamp(session.study, session.case)
-            if key != self._tried and not predictions.isBusy:
-                self._tried = key
-                predictions.classifyCase()
-                return
         waiting = "Classifying…" if predictions.isBusy else "No prediction for this case as it stands."
         self.verdict.text = (
             f"Predicted: {result.predicted}"
@@ -97,6 +93,8 @@ class PredictPanel(Panel):
             else "Train a model, or choose one."
         )
         self.probabilities.show(result.probabilities if result else {})
+        malignancy = result.cells.get("malignancy") if result else None
+        self.verdict.text += f". Probability of malignancy: {float(malignancy):.0%}" if malignancy else ""
         controls.setText(self.remarks, result.remarks if result else "")
         self.mapControls.visible = bool(maps)
         self.shares.show(maps["sequences"] if maps else {})
@@ -111,6 +109,9 @@ class PredictPanel(Panel):
 
     def draw(self, view: Any) -> None:
         layers: dict[str, Any] = {"label": lesionLayer(view)}
+        if (result := self.session.predictions.current) and "x_min" in result.cells:
+            box = tuple(float(result.cells[column]) for column in ("x_min", "y_min", "x_max", "y_max"))
+            layers["label"] = Layer("Found box", _filledBox(box), style="label")
         if (volume := self._map()) is not None:
             heat = heatLayer(volume, self.threshold.value)
             layers |= {"foreground": heat, "opacity": self.opacity.value / 100}
@@ -154,7 +155,11 @@ class PredictPanel(Panel):
 
     def _export(self) -> None:
         if out := desktop.chooseFolder("An empty folder for the predictions"):
-            arguments = self.session.predictions.arguments() | {"out": out, "maps": self.withMaps.checked}
+            arguments = self.session.predictions.arguments() | {
+                "out": out,
+                "maps": self.withMaps.checked,
+                "dicom": self.withDicom.checked,
+            }
             job = Job("predicting.predict", arguments, "Writing predictions", answer=False)
             job.done = lambda _: self.session.say(f"The predictions are in {out}.")
             self.session.cohort.submit(job)

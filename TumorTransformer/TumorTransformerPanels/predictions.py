@@ -26,6 +26,7 @@ class Predictions:
         self.device, self.precision = "auto", "auto"
         self.results: dict[str, Result] = {}
         self._modelStamp, self._checked = "", 0
+        self._tried: object = None
         self._maps: tuple[Result | None, Any] = (None, None)
 
     @property
@@ -114,6 +115,15 @@ class Predictions:
         session.relistAll()
         session.changed()
 
+    def classifyIfNeeded(self) -> None:
+        """Once only for the same inputs, so that a failure or a cancel stands."""
+        study, case, result = self._session.study, self._session.case, self.current
+        if study and case and self.model and not (result and result.has_maps) and not self.isBusy:
+            key = study.folder, case.id, self._modelStamp, case_stamp(study, case)
+            if key != self._tried:
+                self._tried = key
+                self.classifyCase()
+
     def classifyAll(self) -> None:
         job = Job(_CLASSIFY, self.arguments(), "Classifying all cases", lambda _: self._renew())
         self._session.cohort.submit(job)
@@ -123,6 +133,7 @@ class Predictions:
         if session.study and self.model and out == results_folder(session.folder, self.model, caseId):
             self.results |= read_results(out)
             self.check([caseId])
+            self._tried = None
             self._maps = self.results.get(caseId), maps
             session.relistAll()
 

@@ -1,5 +1,6 @@
 """Registration: each pair before and after, and the user's say in it."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -110,8 +111,10 @@ class RegistrationPanel(Panel):
         if not isFade:
             if self._checkered[0] is not after.volume:
                 self._checkered = after.volume, checkered(after.volume, after.window)
-            after = Layer(after.name, self._checkered[1], (1, 255), transform=after.transform, visibleFrom=1)
-        before = Layer(f"{after.name} before", after.volume, after.window, visibleFrom=after.visibleFrom)
+            after = Layer(
+                after.name, self._checkered[1], (1, 255), transform=after.transform, visibleFrom=1, smooth=False
+            )
+        before = replace(after, name=f"{after.name} before", transform=None)
         fixed, lesion, opacity = (
             scanLayer(view, view.reference),
             lesionLayer(view),

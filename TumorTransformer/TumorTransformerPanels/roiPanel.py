@@ -37,7 +37,7 @@ class RoiPanel(Panel):
         self.about, self.previewNote = controls.label(), controls.label()
         self.editor = MarkupEditor(self.widget, session.guarded(self._onEdited))
         self.drag = self.button(
-            "Draw a box", partial(self._place, self.editor.placeBox), "Click its middle, then a corner.", True
+            "Draw a box", partial(self._place, self.editor.placeBox), "Click two opposite corners in one view.", True
         )
         self.click = self.button("Click the lesion", partial(self._place, self.editor.placePoint))
         self.marks = controls.choice()

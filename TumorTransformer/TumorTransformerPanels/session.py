@@ -135,7 +135,9 @@ class Session:
             self.predictions.restore(place.get("model", ""))
         self._reread()
         known = [each for each in (caseId, place.get("case")) if each in self.cases]
-        self.openCase(known[0] if known else next((entry.case for entry in self.listed), ""))
+        self.openCase(
+            known[0] if known else next((entry.case for entry in self.listed if entry.case in self.cases), "")
+        )
 
     def closeStudy(self) -> None:
         self.leaving()

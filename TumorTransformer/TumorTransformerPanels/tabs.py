@@ -4,6 +4,7 @@ from .annotationPanel import AnnotationPanel
 from .casesPanel import CasesPanel
 from .panel import Panel
 from .predictPanel import PredictPanel
+from .promptsPanel import PromptsPanel
 from .readerStudyPanel import ReaderStudyPanel
 from .registrationPanel import RegistrationPanel
 from .roiPanel import RoiPanel
@@ -16,6 +17,7 @@ PANELS: list[type[Panel]] = [
     RoiPanel,
     TrainPanel,
     PredictPanel,
+    PromptsPanel,
     AnnotationPanel,
     ReaderStudyPanel,
     SetupPanel,

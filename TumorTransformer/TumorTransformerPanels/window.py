@@ -18,6 +18,7 @@ from .viewer import Viewer
 from .worker import Worker
 
 _KEYS = {"PgDown": 1, "PgUp": -1}
+_SWITCHES_A_ROW = 5
 _AS_ACQUIRED = "As acquired"
 # The library's messages name the command line's options, and the panels have fields for them.
 _OPTION = re.compile(r"(?<![\w/\\-])--([a-z]+)\b")
@@ -55,23 +56,34 @@ class Window(Part):
         self.plane = controls.choice([_AS_ACQUIRED, *PLANES], self._onPlane)
         self.caseBar = controls.row(self.previous, self.next, self.caseName, self.plane, stretched=2)
         self.jobLines = [JobLine(session, worker) for worker in (session.single, session.cohort)]
-        self.tabs = qt.QTabWidget()
+        self.tabs, self._switches = qt.QTabWidget(), qt.QWidget()
+        # Rows of buttons stand in for the tab bar, which would not fit a module panel's width.
+        self.tabs.tabBar().hide()
+        switches = qt.QGridLayout(self._switches)
+        switches.setContentsMargins(0, 0, 0, 0)
+        switches.setSpacing(2)
+        self.switches: dict[str, Any] = {}
         self.panels: dict[str, Any] = {kind.title: kind(session, self.viewer) for kind in PANELS}
         self.panel: Panel = next(iter(self.panels.values()))
         for panel in self.panels.values():
             if panel.following:
                 panel.add(self.button(f"Next: {panel.following}", partial(self.open, panel.following)))
             panel.layout.addStretch(1)
-            self.tabs.addTab(panel.widget, panel.title)
+            self.switches[panel.title] = switch = controls.button(panel.title, partial(self.open, panel.title))
+            switch.checkable = True
+            switch.setStyleSheet("QPushButton:checked { font-weight: bold; background: #9db8d2; color: black; }")
+            switches.addWidget(switch, *divmod(self.tabs.addTab(panel.widget, panel.title), _SWITCHES_A_ROW))
         lines = [line.widget for line in self.jobLines]
         notice = controls.label("For research only, not for diagnosis.")
-        self.widget = controls.form(self.caseBar, self.caseProblem, *lines, self.message, self.tabs, notice)
+        self.widget = controls.form(
+            self.caseBar, self.caseProblem, *lines, self.message, self._switches, self.tabs, notice
+        )
 
         controls.on(self.tabs, "currentChanged(int)", self._onTab)
         session.changed.append(self.refresh)
         session.progressed.append(self._onProgress)
         session.leaving.append(session.guarded(lambda: self.panel.save()))
-        session.needsSetup.append(lambda _: self.open("Setup"))
+        session.needsSetup.append(lambda _: self.panel.needsPackages and self.open("Setup"))
         session.wantsTab.append(self.open)
         self.shortcuts = [self._shortcut(key, by) for key, by in _KEYS.items()]
         self._observers = [
@@ -82,6 +94,7 @@ class Window(Part):
     def open(self, title: str) -> Any:
         if not self.panel.isBlind:
             self.tabs.currentIndex = list(self.panels).index(title)
+        self._refreshCaseBar()
         return self.panels[title]
 
     def enter(self) -> None:
@@ -138,6 +151,8 @@ class Window(Part):
         controls.setText(self.caseProblem, "" if isBlind else session.viewProblem)
         for position, panel in enumerate(self.panels.values()):
             self.tabs.setTabEnabled(position, panel is self.panel or not isBlind)
+            self.switches[panel.title].enabled = panel is self.panel or not isBlind
+            self.switches[panel.title].checked = panel is self.panel
         self._enableKeys()
 
     def _enableKeys(self) -> None:

@@ -44,6 +44,7 @@ def write_maps(
         "sequences": {
             s: round(share, 4) for s, share in zip(sequences, maps.sequence_shares[predicted].tolist(), strict=True)
         },
+        "others": list(maps.others),
         "slices": [
             {
                 "centre_lps_mm": apply(grid.to_lps, [index, *middle]).round(2).tolist(),

@@ -99,6 +99,12 @@ def read_maps(out: PathLike, case: str, classes: list[str]) -> dict[str, Any]:
     }
 
 
+def read_prompt_maps(out: PathLike, case: str, place: list[str]) -> dict[str, Volume]:
+    """By kind. `place` is a class and a sequence."""
+    folder = Path(out, MAPS, "prompts", *map(file_name, place))
+    return {kind.name: read_volume(kind / f"{file_name(case)}.nii.gz") for kind in folder.iterdir()}
+
+
 def _study(folder: Path) -> Study:
     """Not read again for each case, unless it changed."""
     return _opened(folder, *(file_stamp(folder / name) for name in (DESCRIPTION, COHORT)))

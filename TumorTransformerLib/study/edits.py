@@ -9,10 +9,12 @@ from typing import Literal
 import numpy as np
 
 from ..errors import InputError, listing
-from ..files import write_json
+from ..files import atomic, write_json
+from ..imaging.geometry import Volume
 from ..imaging.registration.alignment import make_own
 from ..imaging.scaling import with_overrides
 from .cases import BOX_COLUMNS, POINT_COLUMNS, Case, text_key
+from .stamps import prompt_path
 from .store import COHORT, DESCRIPTION, Study
 from .tables import Table, read_table, write_table
 
@@ -86,6 +88,21 @@ def decide_alignment(study: Study, case: Case, sequence: str, decision: Decision
         study.folder, [(case.id, f"alignment of {sequence}", "", decision if isinstance(decision, str) else "moved")]
     )
     return path
+
+
+def store_prompt(folder: Path, case_id: str, class_name: str, prompt: Volume | None) -> None:
+    """Keep a corrected spatial prompt with its case. None goes back to the model's own."""
+    import SimpleITK as sitk
+
+    from ..imaging.itk import to_image
+
+    path = prompt_path(folder, case_id, class_name)
+    _record(folder, [(case_id, f"prompt for {class_name}", "", "reset" if prompt is None else "corrected")])
+    if prompt is None:
+        path.unlink(missing_ok=True)
+    else:
+        with atomic(path) as scratch:
+            sitk.WriteImage(to_image(Volume((prompt.voxels > 0).astype(np.uint8), prompt.grid)), str(scratch))
 
 
 def set_sequences(study: Study, reference: str, scaling: Mapping[str, str]) -> None:
