@@ -7,12 +7,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 from TumorTransformerLib import InputError
 from TumorTransformerLib.jobs.collecting import reading_report
 from TumorTransformerLib.jobs.planning import plan_reader_study
 from TumorTransformerLib.reading.answers import now
 from TumorTransformerLib.reading.images import read_image
+from TumorTransformerLib.reading.intervals import SHARE, Jackknife, over_sparse_reads
 from TumorTransformerLib.reading.rounds import Design, Item, Round
 from TumorTransformerLib.reading.sampling import draw_sample, plan_passes
 from TumorTransformerLib.reading.session import Session
@@ -40,6 +42,14 @@ def finished(pictures, tmp_path_factory):
 
 def test_the_report_matches_values_worked_out_independently(finished):
     check_report(finished.folder / "report", cohort(30))
+
+
+def test_readers_who_agree_by_luck_on_a_few_reads_get_no_narrow_interval():
+    followed = np.zeros((2, 20, 2))
+    followed[0, :10], followed[1, 10:] = np.eye(2)[np.arange(10) % 2], np.eye(2)[np.arange(10) % 2]
+    readers = [Jackknife.of(lambda counts: counts[..., 1] / counts.sum(axis=-1), own) for own in followed]
+    estimate = over_sparse_reads(readers).skewed_estimate(SHARE)
+    assert [estimate.low, estimate.high] == pytest.approx(stats.binomtest(10, 20).proportion_ci(), abs=0.03)
 
 
 def test_the_imrmc_file_holds_each_truth_once_and_each_read(finished):

@@ -6,8 +6,7 @@ from typing import Any, get_args
 import qt
 
 from TumorTransformerLib.errors import InputError
-from TumorTransformerLib.reading.declaring import CROSSOVER_WASHOUT_DAYS
-from TumorTransformerLib.reading.rounds import Endpoint, Reference, Schedule
+from TumorTransformerLib.reading.rounds import CROSSOVER_WASHOUT_DAYS, Endpoint, Reference, Schedule
 
 from . import controls
 from .roundPanel import RoundPanel, names

@@ -26,6 +26,7 @@ _TELLING_NODES = ("vtkMRMLVolumeNode", "vtkMRMLSegmentationNode", "vtkMRMLMarkup
 
 class RoundPanel(Panel):
     kind = ""
+    needsPackages = False
 
     def __init__(self, session: Session, viewer: Viewer) -> None:
         super().__init__(session, viewer)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .figures import interval_figure
-from .intervals import DIFFERENCE, SHARE, over_patients, over_readers_and_patients
+from .intervals import DIFFERENCE, SHARE, over_patients, over_sparse_reads
 from .kappa import band, fleiss, pairs_of
 from .page import Row, Section
 from .reads import UNKNOWN, Reads
@@ -95,13 +95,13 @@ def following_section(reads: Reads) -> Section:
         situations[f"Right {kind}"] = differed & (suggested == truth)
         for title, among in situations.items() if (truth != UNKNOWN).any() else ():
             followed = among & (aided == suggested)
-            mean = over_readers_and_patients([reads.share(*own) for own in zip(followed, among, strict=True)])
+            mean = over_sparse_reads([reads.share(*own) for own in zip(followed, among, strict=True)])
             counts = {"Reads": int(among.sum()), "Followed": int(followed.sum())}
             rows.append({"Suggestion": title, **counts, "Mean share of readers": mean.skewed_estimate(SHARE)})
     note = (
         "Only reads whose unaided answer differed from the suggestion. A category is judged by the label, and a "
         "positive or negative call by the reference. Intervals are over readers and patients, "
-        "and absent where a reader met the situation in only one patient."
+        "or over patients alone if that is wider. There is none where a reader met the situation in only one patient."
     )
     return Section("following", "How often a suggestion was followed", rows, note)
 

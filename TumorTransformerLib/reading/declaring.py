@@ -9,11 +9,10 @@ from ..errors import InputError, Problem, listing
 from ..study.cases import text_key
 from ..study.ordered_categories import category_key
 from .ratings import MOST_READERS
-from .rounds import TWO_SIDED_ENDPOINTS, Design, Endpoint, Item, Reference, Schedule
+from .rounds import CROSSOVER_WASHOUT_DAYS, TWO_SIDED_ENDPOINTS, Design, Endpoint, Item, Reference, Schedule
 from .sampling import stratum_of
 from .scales import Scale
 
-CROSSOVER_WASHOUT_DAYS = 28
 _MOST_WASHOUT_DAYS = 3650
 _MOST_NAME_BYTES = 60
 

@@ -93,6 +93,18 @@ def over_readers_and_patients(readers: Sequence[Jackknife]) -> Inference:
     return Inference(float(values.mean()), float(np.sqrt(own + shared)), float(freedom))
 
 
+def over_sparse_reads(readers: Sequence[Jackknife]) -> Inference:
+    """The readers' mean where each has few reads.
+
+    Readers who then agree by luck would get an interval narrower than the patients alone allow, so the wider is taken.
+    """
+    both = over_readers_and_patients(readers)
+    if not (known := [reader for reader in readers if np.isfinite(reader.value)]):
+        return both
+    fixed = over_patients(Jackknife(both.value, np.mean([reader.without for reader in known], axis=0)))
+    return both if both.has_interval and both.margin > fixed.margin else fixed
+
+
 def counts_by_patient(patients: np.ndarray, shape: tuple[int, ...], *cells: np.ndarray) -> np.ndarray:
     """A table of `shape` for each patient, from an index per axis and lesion. A negative index is not counted."""
     counts = np.zeros((patients.max() + 1, *shape), np.int32)

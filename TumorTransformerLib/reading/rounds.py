@@ -15,6 +15,7 @@ Reference = Literal["pathology", "follow-up", "pathology or follow-up", "panel"]
 Endpoint = Literal["auc", "sensitivity", "specificity", "accuracy", "kappa"]
 Schedule = Literal["sequential", "crossover"]
 TWO_SIDED_ENDPOINTS = ("auc", "sensitivity", "specificity")
+CROSSOVER_WASHOUT_DAYS = 28
 
 
 @dataclass(frozen=True)

@@ -92,7 +92,7 @@ def _facts(reads: Reads) -> list[str]:
         f"{'from the test split ' * design.test_split}with seed {reads.round.seed} before the model was asked. "
         f"{schedule} Every pass had its own random order, "
         "and was locked before the next began. A patient whose images the model had trained on got the suggestion "
-        "of the fold that held that patient out.",
+        "of the fold that held that patient out. A model that uses a drawn lesion was given the study's.",
         reference,
     ]
 
@@ -104,8 +104,8 @@ def _cautions(reads: Reads) -> list[str]:
     cautions = {
         f"{unread} of {reads.answers.size} reads are missing.": unread,
         f"Left out, with fewer than {reads.fewest_reads} lesions read both ways: {listing(too_few, 100)}.": too_few,
-        f"{listing(design.reference_readers, 100)} helped to make the labels or the reference, and so "
-        "are partly judged against their own opinion.": design.reference_readers,
+        f"{listing(design.reference_readers, 100)} helped to make the labels or the reference. "
+        "Such readers are partly judged against their own opinion.": design.reference_readers,
         "The sample is enriched: it does not have the study's mix of categories. Accuracy, kappa and every share of "
         "right calls depend on that mix, and so do the AUC, sensitivity and specificity of a positive call.": (
             design.drawn < sum(design.eligible.values())
