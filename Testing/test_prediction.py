@@ -115,7 +115,7 @@ def test_a_pickle_is_refused_and_not_run(small_run, small_study, tmp_path):
 
 
 def test_a_model_names_no_case_path_or_plain_image_hash(small_run, small_source):
-    text = (small_run.model / "model.json").read_text()
+    text = "".join((small_run.model / name).read_text() for name in ("model.json", "MODEL_CARD.md"))
     assert small_source.name not in text and '"003"' not in text
     assert read_volume(small_source / "003/T1.nii.gz").content_hash() not in text
-    assert {path.suffix for path in small_run.model.iterdir()} == {".json", ".safetensors"}
+    assert {path.suffix for path in small_run.model.iterdir()} == {".json", ".safetensors", ".md"}

@@ -12,7 +12,7 @@ import TumorTransformerLib as library
 from TumorTransformerLib import InputError, Step
 from TumorTransformerLib.learning import devices, trainer
 from TumorTransformerLib.learning.radioformer.course import RadioFormerCourse
-from TumorTransformerLib.learning.recipes import RECIPES
+from TumorTransformerLib.learning.radioformer.recipes import RECIPES
 from TumorTransformerLib.models.pretrained import WEIGHTS_VARIABLE, _locate, read_tensors
 
 from .helpers import ROOT, TINY, problem_of, python, rows_of, write_rows
@@ -35,7 +35,17 @@ def edit_cohort(study, change):
 
 def test_a_run_holds_the_promised_files(small_run):
     rows = rows_of(small_run.folder / "predictions.csv")
-    assert list(rows[0]) == ["case", "patient", "label", "fold", "predicted", "p_bright", "p_dim"]
+    assert list(rows[0]) == [
+        "case",
+        "patient",
+        "label",
+        "fold",
+        "predicted",
+        "p_bright",
+        "p_dim",
+        "prediction_set",
+        "unlike_training",
+    ]
     assert [row["case"] for row in rows] == [f"{number:03}" for number in range(8)]
     assert all(float(row["p_bright"]) + float(row["p_dim"]) == pytest.approx(1) for row in rows)
     metrics = json.loads((small_run.folder / "metrics.json").read_text())

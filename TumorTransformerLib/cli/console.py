@@ -15,6 +15,7 @@ from ..errors import Problem
 from ..progress import Listener, Step
 
 if TYPE_CHECKING:
+    from ..evaluation.comparison import Comparison
     from ..evaluation.report import Run
 
 _MOST_PROBLEMS_SHOWN = 15
@@ -72,6 +73,14 @@ def print_run(run: "Run") -> None:
     for metric in ("auc", "f1", "kappa", "accuracy"):
         print(f"{metric:10}" + "".join(f"{column[metric]!s:24}" for column in columns.values()).rstrip())
     print(f"\n{run.verdict}\nReport: {run.report}\nModel: {run.model}")
+
+
+def print_comparison(comparison: "Comparison") -> None:
+    width = max(map(len, comparison.metrics)) + 2
+    print(f"\n{'':{width}}{'auc':24}less the first")
+    for name, metrics in comparison.metrics.items():
+        print(f"{name:{width}}{metrics['auc']!s:24}{comparison.differences.get(name, {}).get('auc', '')}".rstrip())
+    print(f"\n{comparison.verdict}\nReport: {comparison.report}")
 
 
 def _note(step: Step) -> str:

@@ -10,9 +10,9 @@ from typer import Argument, Option
 
 import TumorTransformerLib as library
 
-from ..errors import InputError
+from ..errors import InputError, listing
 from ..progress import describe_seconds
-from . import importing, reading
+from . import evaluating, importing, reading
 from .console import print_problems, print_run, progress
 from .options import Device, Model, Precision, Recipe, StudyFolder, named_values
 
@@ -27,6 +27,7 @@ app = typer.Typer(
 )
 
 app.add_typer(importing.app)
+app.add_typer(evaluating.app)
 app.add_typer(reading.app)
 
 
@@ -75,7 +76,7 @@ def train(
     run: Annotated[Path, Argument(help="A new folder, or an unfinished run to resume.")],
     model: Model = "radioformer",
     recipe: Recipe = "auto",
-    folds: int = 5,
+    folds: Annotated[int, Option(help="With 1, a single model learns from the train split alone.")] = 5,
     seed: int = 0,
     device: Device = "auto",
     precision: Precision = "auto",
@@ -108,6 +109,7 @@ def predict(
     study: StudyFolder,
     out: Annotated[Path, Argument(help="Where to put the predictions.")],
     maps: Annotated[bool, Option("--maps", help="Also write evidence and attention maps, and a picture.")] = False,
+    dicom: Annotated[bool, Option("--dicom", help="Also write DICOM objects in each case's source study.")] = False,
     cases: Annotated[list[str] | None, Option("--case", metavar="ID", help="Only this case; may be repeated.")] = None,
     device: Device = "auto",
     precision: Precision = "auto",
@@ -115,12 +117,26 @@ def predict(
     """Classify a study's cases with a saved model."""
     with progress() as listener:
         result = library.predict(
-            model, study, out, cases=cases, maps=maps, device=device, precision=precision, listener=listener
+            model,
+            study,
+            out,
+            cases=cases,
+            maps=maps,
+            dicom=dicom,
+            device=device,
+            precision=precision,
+            listener=listener,
         )
     print_problems(result.problems, out)
     print(f"Cases predicted: {len(result.cases)}, in {out / 'predictions.csv'}")
     if seen := sum(case.scored_by != "all folds" for case in result.cases):
         print(f"Of these, {seen} are the model's training patients, each scored by the fold that held it out.")
+    if others := sum(case.seen and case.scored_by == "all folds" for case in result.cases):
+        print(f"The model has learned from {others} others in some way. Keep them out of external figures.")
+    if undecided := sum(len(case.prediction_set) > 1 for case in result.cases):
+        print(f"For {undecided} the model cannot decide: see the column prediction_set.")
+    if unlike := [case.case for case in result.cases if case.unlike_training]:
+        print(f"Unlike the training cases, so not to be relied on: {listing(unlike)}")
 
 
 @app.command()

@@ -1,38 +1,38 @@
 """`predict`: a saved model's probabilities and maps for a study."""
 
 import shutil
-from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-
-import numpy as np
+from typing import Any
 
 from ..errors import InputError, Problem, listing
-from ..evaluation.tables import probability_cells
+from ..evaluation.earlier import showing_of
+from ..evaluation.tables import answer_cells, write_rows
 from ..files import PathLike, file_name, write_bytes, write_json
+from ..imaging.geometry import Volume
 from ..imaging.scaling import baseline_of
+from ..learning.answers import BOX, Answer, conclude, objection, views_of
 from ..learning.devices import Compute, choose_compute, with_cpu_fallback
-from ..learning.ensemble import Ensemble, Inputs
+from ..learning.ensemble import Ensemble
+from ..learning.maps import Maps
 from ..learning.methods import open_ensemble
 from ..learning.names import Precision
-from ..learning.plan import missing_sequences
+from ..learning.recognition import Acquaintance, recognise
 from ..learning.saved import SavedModel
 from ..progress import Listener, Stage, silent
-from ..study.cases import id_key, text_key
+from ..study.cases import Case, id_key, text_key
 from ..study.edits import find_case
-from ..study.folds import TRAIN, patient_groups
 from ..study.prepared import Prepared, PreparedCase
-from ..study.results import MAPS, MARKER, PREDICTIONS
+from ..study.results import DICOM, MAPS, MARKER, PREDICTIONS
 from ..study.stamps import case_stamp
 from ..study.store import PROBLEMS, Study, write_problems
-from ..study.tables import write_table
 from .guards import exclusive, nothing_usable
 from .preparing import prepare_for
 
 _PREVIOUS = "previous"
 _ABOUT = {"format": 1, "use": "For research only, not for diagnosis."}
-_RESULTS = (PREDICTIONS, PROBLEMS, MAPS)
+_RESULTS = (PREDICTIONS, PROBLEMS, MAPS, DICOM)
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,12 @@ class Prediction:
     warnings: str
     extras: dict[str, float]
     """What else the method finds, such as a box."""
+    prediction_set: list[str] = field(default_factory=list)
+    """The classes that cannot be ruled out. With more than one, the model cannot decide."""
+    unlike_training: str = ""
+    """Why the answer is not to be relied on, if the case is unlike the training cases."""
+    seen: bool = False
+    """The model has learned from this patient, so the case must stay out of external figures."""
 
 
 @dataclass(frozen=True)
@@ -79,11 +85,14 @@ def predict(
     *,
     cases: Sequence[str] | None = None,
     maps: bool = False,
+    dicom: bool = False,
     device: str = "auto",
     precision: Precision = "auto",
     listener: Listener = silent,
 ) -> Predictions:
     """Write `out/predictions.csv` for these cases or all, and with `maps` each case's maps and picture.
+
+    With `dicom`, cases that came from DICOM also get objects in their source study.
 
     A patient that the model trained on is scored by the fold that held that patient out.
     """
@@ -99,42 +108,37 @@ def predict(
         wanted = opened.cases if cases is None else [find_case(opened, case) for case in cases]
         # Taken before any file is read, so that an edit made meanwhile outdates the result.
         stamps = {case.id: case_stamp(opened, case) for case in wanted}
-        # A patient's other cases may be what the model knows that patient by.
-        patients = {id_key(case.patient) for case in wanted if case.patient}
-        only = None if cases is None else {*stamps, *(c.id for c in opened.cases if id_key(c.patient) in patients)}
-        prepared = prepare_for(opened, saved.crops, _rules_for(opened, saved, listener), listener, only)
-        usable, refused = _choose_folds(saved, prepared)
-        chosen = [(case, folds) for case, folds in usable if case.id in stamps]
-        problems = [problem for problem in prepared.problems + refused if cases is None or problem.case in stamps]
+        only = None if cases is None else {*stamps, *_related(opened, wanted)}
+        prepared = prepare_for(opened, saved.crops, rules_for(opened, saved, listener), listener, only)
+        known = recognise(saved, prepared)
+        problems = [*prepared.problems, *(each.refusal.about(each.case.id) for each in known if each.refusal)]
+        problems = [problem for problem in problems if cases is None or problem.case in stamps]
         write_problems(folder, problems)
-        if not chosen:
+        usable = [each for each in known if not each.refusal]
+        if not any(each.case.id in stamps for each in usable):
             raise nothing_usable(problems, folder / PROBLEMS)
+        job = _Job(opened, prepared, {case.id: case for case in wanted}, folder, maps, dicom)
 
-        def predict_all(compute: Compute) -> list[Prediction]:
+        def predict_all(compute: Compute) -> dict[str, Answer]:
             ensemble = loaded.ensemble if compute == loaded.ensemble.compute else open_ensemble(saved, compute)
-            stage, results = Stage(listener, "Predicting", len(chosen)), []
-            for case, folds in chosen:
-                results.append(_predict_case(ensemble, opened, prepared, case, folds, folder / MAPS if maps else None))
-                stage.advance()
-            return results
+            return job.run(ensemble, usable, listener)
 
-        results = with_cpu_fallback(predict_all, loaded.ensemble.compute, loaded.device, listener)
+        answers = with_cpu_fallback(predict_all, loaded.ensemble.compute, loaded.device, listener)
+        results = [
+            _prediction(saved, prepared, each, answers[each.case.id]) for each in usable if each.case.id in answers
+        ]
+        if job.notes:
+            write_problems(folder, problems := [*problems, *job.notes.values()])
+        if source := prepared.source:
+            states = {case: source.states[case] for case in answers}
+            showing_of("predict", saved.title, saved, states, answers).record(source.study)
         rows = [
-            {
-                "case": result.case,
-                **probability_cells(
-                    saved.classes,
-                    np.array([*result.probabilities.values()]),
-                    saved.classes.index(result.predicted),
-                    result.extras,
-                ),
-                "scored_by": result.scored_by,
-                "warnings": result.warnings,
-            }
+            {"case": result.case, **answer_cells(saved.classes, answers[result.case])}
+            | {"scored_by": result.scored_by, "seen_in_training": "yes" * result.seen, "warnings": result.warnings}
             for result in results
         ]
         write_json(folder / MARKER, _ABOUT | {"inputs": stamps})
-        write_table(folder / PREDICTIONS, list(rows[0]), rows)
+        write_rows(folder / PREDICTIONS, rows)
         shutil.rmtree(folder / _PREVIOUS, ignore_errors=True)
     return Predictions(folder, results, problems)
 
@@ -152,11 +156,22 @@ def _clear(folder: Path) -> None:
             if (folder / name).exists():
                 (folder / name).replace(folder / _PREVIOUS / name)
     # Whatever is left comes from a prediction that never finished.
-    shutil.rmtree(folder / MAPS, ignore_errors=True)
+    for name in (MAPS, DICOM):
+        shutil.rmtree(folder / name, ignore_errors=True)
     (folder / PROBLEMS).unlink(missing_ok=True)
 
 
-def _rules_for(study: Study, model: SavedModel, listener: Listener) -> dict[str, str]:
+def _related(study: Study, wanted: Sequence[Case]) -> list[str]:
+    """Other views of these lesions, and the other cases by which the model may know their patients."""
+
+    def owner(case: Case) -> str:
+        return id_key(case.patient) or id_key(case.others.get("lesion", ""))
+
+    owners = set(map(owner, wanted)) - {""}
+    return [case.id for case in study.cases if owner(case) in owners]
+
+
+def rules_for(study: Study, model: SavedModel, listener: Listener) -> dict[str, str]:
     """The model's sequences and rules, in the model's order and the study's spelling."""
     own = {text_key(name): name for name in study.sequences}
     spelling = {name: own.get(text_key(name), name) for name in model.scaling}
@@ -174,76 +189,82 @@ def _rules_for(study: Study, model: SavedModel, listener: Listener) -> dict[str,
     }
 
 
-def _choose_folds(model: SavedModel, prepared: Prepared) -> tuple[list[tuple[PreparedCase, list[int]]], list[Problem]]:
-    """For each case the fold that held its patient out, if any did; and the cases that no fold may score."""
-    patients = patient_groups(prepared.cases, prepared.has_views).tolist()
-    held_out_by: dict[int, set[int]] = defaultdict(set)
-    for case, patient in zip(prepared.cases, patients, strict=True):
-        held_out_by[patient] |= model.folds_that_held_out(case)
-    chosen, refused = [], []
-    for case, patient in zip(prepared.cases, patients, strict=True):
-        reason = missing_sequences(prepared, case, model.recipe)
-        if case.id in prepared.without_scans:
-            reason = InputError("Its scans are no longer where cohort.csv says.", "Put them back, or import again.")
-        elif TRAIN in held_out_by[patient]:
-            reason = InputError(
-                "The model trained on its patient, and has no fold that held that patient out.",
-                "To score training patients, train with several folds and no leaking split.",
-            )
-        elif len(held_out_by[patient]) > 1:
-            reason = InputError(
-                "Its patient has images in several training folds, so every fold's model has seen them.",
-                "Train again with the `patient` column of this study.",
-            )
-        if reason:
-            refused.append(reason.about(case.id))
-        else:
-            chosen.append((case, list(held_out_by[patient])))
-    return chosen, refused
+@dataclass(frozen=True)
+class _Job:
+    study: Study
+    prepared: Prepared
+    wanted: dict[str, Case]
+    folder: Path
+    maps: bool
+    dicom: bool
+    notes: dict[str, Problem] = field(default_factory=dict)
+
+    def run(self, ensemble: Ensemble[Any], usable: Sequence[Acquaintance], listener: Listener) -> dict[str, Answer]:
+        model, answers = ensemble.model, {}
+        stage = Stage(listener, "Predicting", sum(each.case.id in self.wanted for each in usable))
+        for views in views_of(model, [each.case for each in usable], [each.folds(model) for each in usable]):
+            cases, folds = [usable[view].case for view in views], usable[views[0]].folds(model)
+            if not any(case.id in self.wanted for case in cases):
+                continue
+            inputs = [replace(ensemble.inputs(self.prepared, c), hints=ensemble.hints(self.study, c)) for c in cases]
+            unlike = objection(model, cases, self.prepared.sequences)
+            concluded = conclude(model, [ensemble.opinion(view, folds) for view in inputs], unlike)
+            for case, view, answer in zip(cases, inputs, concluded, strict=True):
+                if case.id in self.wanted:
+                    answers[case.id] = answer
+                    if self.maps or self.dicom:
+                        self._export(model, case, answer, ensemble.maps(view, folds))
+                    stage.advance()
+        return answers
+
+    def _export(self, model: SavedModel, case: PreparedCase, answer: Answer, maps: Maps) -> None:
+        if self.maps:
+            # Imported here: plain prediction needs neither plotting nor SimpleITK.
+            from ..evaluation.pictures import case_picture
+            from ..export.map_files import write_maps
+
+            write_maps(self.folder / MAPS, case, maps, model.classes, self.prepared.sequences, answer.called())
+            picture = case_picture(self.prepared, case, maps, model.classes, answer, case.id)
+            write_bytes(self.folder / MAPS / f"{file_name(case.id)}.png", picture)
+        if self.dicom:
+            try:
+                self._write_dicom(model, case, answer, maps)
+            except InputError as error:
+                self.notes[case.id] = Problem(case.id, f"No DICOM was written. {error.problem}", error.remedy, "note")
+
+    def _write_dicom(self, model: SavedModel, case: PreparedCase, answer: Answer, maps: Maps) -> None:
+        from ..export.dicom import write_dicom
+
+        if answer.unlike:
+            # In an archive, the probabilities would stand without the warning.
+            raise InputError(f"It is unlike the training cases. {answer.unlike}", "Correct that, and predict again.")
+        write_dicom(
+            self.folder / DICOM / file_name(case.id),
+            self.study,
+            self.wanted[case.id],
+            dict(zip(model.classes, answer.model.tolist(), strict=True)),
+            f"{model.title}, {model.identity}",
+            Volume(maps.evidence[answer.called()], case.crop_grid),
+            [answer.extras[name] for name in BOX if name in answer.extras] or None,
+        )
 
 
-def _predict_case(
-    ensemble: Ensemble, study: Study, prepared: Prepared, case: PreparedCase, folds: list[int], maps: Path | None
-) -> Prediction:
-    model, inputs = ensemble.model, replace(ensemble.inputs(prepared, case), hints=ensemble.hints(study, case))
-    scored_by = f"fold {model.folds[folds[0]]}" if folds else "all folds"
-    folds = folds or list(range(len(model.folds)))
-    answer = ensemble.answer(inputs, folds)
-    values = answer.model
-    prediction = Prediction(
+def _prediction(model: SavedModel, prepared: Prepared, known: Acquaintance, answer: Answer) -> Prediction:
+    case, missing = known.case, prepared.missing(known.case)
+    warnings = [
+        f"Unlike the training cases, so do not rely on this class. {answer.unlike}" * bool(answer.unlike),
+        f"{known.seen}, and no fold held it out." * (bool(known.seen) and known.held_out_by is None),
+        f"Scored without {listing(missing)}." * bool(missing),
+        *(problem.problem for problem in case.problems if problem.effect == "review"),
+    ]
+    return Prediction(
         case.id,
         model.classes[answer.called()],
-        dict(zip(model.classes, values.tolist(), strict=True)),
-        scored_by,
-        _warnings(prepared, case),
+        dict(zip(model.classes, answer.model.tolist(), strict=True)),
+        "all folds" if known.held_out_by is None else f"fold {model.folds[known.held_out_by]}",
+        " ".join(filter(None, warnings)),
         answer.extras,
+        [model.classes[index] for index in answer.possible],
+        answer.unlike,
+        bool(known.seen),
     )
-    if maps:
-        _write_maps(maps, ensemble, prepared, case, inputs, folds, prediction)
-    return prediction
-
-
-def _warnings(prepared: Prepared, case: PreparedCase) -> str:
-    missing = prepared.missing(case)
-    doubts = [problem.problem for problem in case.problems if problem.effect == "review"]
-    return " ".join([f"Scored without {listing(missing)}."] * bool(missing) + doubts)
-
-
-def _write_maps(
-    folder: Path,
-    ensemble: Ensemble,
-    prepared: Prepared,
-    case: PreparedCase,
-    inputs: Inputs,
-    folds: Sequence[int],
-    prediction: Prediction,
-) -> None:
-    # Imported here: plain prediction needs neither plotting nor SimpleITK.
-    from ..evaluation.pictures import case_picture
-    from ..export.map_files import write_maps
-
-    maps = ensemble.maps(inputs, folds)
-    predicted = ensemble.model.classes.index(prediction.predicted)
-    write_maps(folder, case, maps, ensemble.model.classes, prepared.sequences, predicted)
-    title = f"{case.id}\nevidence for {prediction.predicted} ({prediction.probabilities[prediction.predicted]:.0%})"
-    write_bytes(folder / f"{file_name(case.id)}.png", case_picture(prepared, case, maps, predicted, title))

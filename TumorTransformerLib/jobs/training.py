@@ -7,21 +7,21 @@ from pathlib import Path
 import torch
 
 from ..errors import InputError, listing
+from ..evaluation.audit import audit_plan
 from ..evaluation.report import Run, write_results
 from ..files import PathLike, read_versioned_json, write_json
-from ..learning.cross_validation import score_held_out, train_folds
+from ..learning.cross_validation import train_folds
 from ..learning.devices import Compute, choose_compute, with_cpu_fallback
 from ..learning.methods import open_ensemble
 from ..learning.names import ModelName, Precision, RecipeName
-from ..learning.plan import Plan, make_plan
+from ..learning.plan import Plan, check_options, make_plan
 from ..learning.recipes import Recipe, recipe_named
 from ..learning.runs import RUN_DESCRIPTION, RUN_FORMAT
+from ..learning.scoring import answers_for, calibrated, read_held_out
 from ..progress import Listener, silent
 from ..study.prepared import MANIFEST, Prepared
 from .guards import exclusive
 from .preparing import prepare_for_training
-
-MOST_FOLDS = 100
 
 
 def train(
@@ -42,11 +42,7 @@ def train(
     `study` may also be a folder of prepared crops. `settings` changes single values of the recipe,
     as in `{"order": "NCH"}`.
     """
-    if not 1 <= folds <= MOST_FOLDS or seed < 0:
-        raise InputError(
-            f"{folds} folds with seed {seed} will not do.",
-            f"Give 1 to {MOST_FOLDS} folds, and a seed from 0.",
-        )
+    check_options(folds, seed)
     folder, compute = Path(run), choose_compute(device, precision, listener)
     chosen = choose_recipe(model, recipe, settings, compute, folder)
     name = chosen.name
@@ -62,12 +58,16 @@ def train(
     else:
         prepared = prepare_for_training(study, chosen, listener)
     plan = make_plan(prepared, chosen, folds, seed)
-    for problem in plan.folds.problems:
-        listener(str(problem))
+    audit = audit_plan(plan)
+    for line in audit.lines:
+        listener(line)
 
     def finish(compute: Compute) -> Run:
         ensemble = open_ensemble(train_folds(plan, folder, compute, listener), compute)
-        return write_results(folder, plan, ensemble, score_held_out(plan, ensemble, listener))
+        lesions = read_held_out(plan, ensemble, listener)
+        ensemble.model = calibrated(plan, ensemble.model, lesions)
+        ensemble.model.save()
+        return write_results(folder, plan, ensemble, answers_for(plan, ensemble.model, lesions), audit, listener)
 
     with exclusive(folder), torch.random.fork_rng(devices=[]):
         _claim(folder, plan)

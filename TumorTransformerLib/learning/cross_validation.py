@@ -3,16 +3,17 @@
 from collections import defaultdict
 from pathlib import Path
 
+import numpy as np
+
 from ..files import digest
 from ..models.measurements import MeasurementModel, measure
+from ..models.novelty import Novelty, describe
 from ..progress import Listener, Stage
 from ..study.folds import TEST, TRAIN
 from ..study.prepared import PreparedCase
-from .answers import Answer, conclude_by_lesion
 from .devices import Compute
-from .ensemble import Ensemble
 from .methods import open_course
-from .plan import Plan, scoring_folds
+from .plan import Plan
 from .runs import MODEL, losses_path
 from .saved import SavedModel, fold_path, salted
 from .trainer import Trainer, reseed, step_count
@@ -43,11 +44,14 @@ def train_folds(plan: Plan, run: Path, compute: Compute, listener: Listener) -> 
 
 
 def describe_model(plan: Plan, folder: Path) -> SavedModel:
-    """Complete a folder of trained folds."""
+    """The trained folds, not yet calibrated or saved."""
     training = [plan.folds.training(fold) for fold in range(len(plan.folds.names))]
     values = measure(plan.cases, plan.prepared.sequences)
     salt = digest("salt", plan.fingerprint)
-    model = SavedModel(
+    known, development = _known_patients(plan), np.flatnonzero(plan.folds.of_case != TEST)
+    pretrained_on = [case for cases in plan.pretrained_on for case in cases]
+    everyone = [*((case, TRAIN) for case in pretrained_on), *known]
+    return SavedModel(
         folder,
         plan.recipe,
         plan.classes,
@@ -56,26 +60,19 @@ def describe_model(plan: Plan, folder: Path) -> SavedModel:
         plan.folds.names,
         [MeasurementModel.fit(values[c], plan.labels[c], plan.folds.patients[c], plan.seed) for c in training],
         salt,
-        {key: fold for case, fold in _known_patients(plan) for key in salted(salt, case)},
-        sorted({key for cases in plan.pretrained_on for case in cases for key in salted(salt, case)}),
+        {key: fold for case, fold in known for key in salted(salt, case)},
+        sorted({key for case in pretrained_on for key in salted(salt, case)}),
+        {text: fold for case, fold in everyone for text in case.findings.perceptual_hashes},
+        np.bincount(plan.labels[development]).tolist(),
+        novelty=Novelty.fit(describe([plan.cases[index] for index in development], plan.prepared.sequences)),
+        seed=plan.seed,
     )
-    model.save()
-    return model
 
 
 def _known_patients(plan: Plan) -> list[tuple[PreparedCase, int]]:
     """Every prepared case of a patient that some fold trained on, with the fold that did not, or TRAIN."""
-    sides = defaultdict(set)
+    sides: dict[int, set[int]] = defaultdict(set)
     for case, fold in zip(plan.cases, plan.folds.of_case.tolist(), strict=True):
         sides[plan.group_of[case.id]] |= {fold} - {TEST}
     known = [(case, sides[plan.group_of[case.id]]) for case in plan.prepared.cases]
     return [(case, min(folds) if len(folds) == 1 else TRAIN) for case, folds in known if folds]
-
-
-def score_held_out(plan: Plan, ensemble: Ensemble, listener: Listener) -> list[Answer]:
-    """For `plan.folds.scored`, by the model as it was saved."""
-    stage, opinions = Stage(listener, "Scoring held-out cases", len(plan.folds.scored)), []
-    for index in plan.folds.scored:
-        opinions.append(ensemble.opinion(ensemble.inputs(plan.prepared, plan.cases[index]), scoring_folds(plan, index)))
-        stage.advance()
-    return conclude_by_lesion(ensemble.model, [plan.cases[index] for index in plan.folds.scored], opinions)

@@ -5,11 +5,11 @@ from typing import Literal, get_args
 
 from ..errors import InputError
 
-ModelName = Literal["radioformer", "pg3d", "birads"]
+ModelName = Literal["radioformer", "pg3d", "birads", "resnet18"]
 RecipeName = Literal["auto", "quick", "full", "paper"]
 Precision = Literal["auto", "fp32", "bf16"]
 
-MODEL_TITLES = {"radioformer": "RadioFormer", "pg3d": "PG3D-ViT", "birads": "BI-RADS-US"}
+MODEL_TITLES = {"radioformer": "RadioFormer", "pg3d": "PG3D-ViT", "birads": "BI-RADS-US", "resnet18": "ResNet-18"}
 RECIPE_NAMES: tuple[str, ...] = get_args(RecipeName)
 PRECISIONS: tuple[str, ...] = get_args(Precision)
 DEVICES = ("auto", "cpu", "cuda", "mps")

@@ -8,6 +8,8 @@ from ..errors import InputError
 RUN_FORMAT = 1
 RUN_DESCRIPTION, REPORT, MODEL = "run.json", "report.html", "model"
 MODEL_DESCRIPTION, METRICS = "model.json", "metrics.json"
+MODEL_CARD, AUDIT = "MODEL_CARD.md", "audit"
+EVALUATION, COMPARISON = "evaluation.json", "comparison.json"
 
 
 def is_model(folder: Path) -> bool:

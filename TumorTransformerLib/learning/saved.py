@@ -4,16 +4,24 @@ from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 
+import numpy as np
+from pydantic import TypeAdapter, ValidationError
+from scipy.special import softmax
+
 from ..errors import InputError
 from ..files import PathLike, digest, read_versioned_json, write_json
 from ..imaging.crop_geometry import CropSettings
 from ..models.measurements import MeasurementModel
+from ..models.novelty import Novelty
 from ..study.prepared import PreparedCase
+from .calibration import Calibration
+from .names import MODEL_TITLES
 from .recipes import Recipe
 from .runs import MODEL_DESCRIPTION, find_model
 
 FORMAT = 2
 ENCODER = "encoder.safetensors"
+_CALIBRATIONS = TypeAdapter(list[Calibration])
 
 
 def fold_path(folder: Path, fold: int) -> Path:
@@ -35,6 +43,14 @@ class SavedModel:
     """For the salted hash of each training image, the fold whose model never saw that patient, or TRAIN."""
     pretrained_on: list[str] = field(default_factory=list)
     """The salted hashes of images that it learned from without a label."""
+    likenesses: dict[str, int] = field(default_factory=dict)
+    """As `held_out_by`, but by perceptual hashes, which near copies share. Format 1 has none of what follows."""
+    class_counts: list[int] = field(default_factory=list)
+    calibrations: list[Calibration] = field(default_factory=list)
+    least: list[float] = field(default_factory=list)
+    """For the mean of all folds, the probability from which each class belongs in a prediction set."""
+    novelty: Novelty | None = None
+    seed: int | None = None
 
     @classmethod
     def open(cls, folder: PathLike) -> "SavedModel":
@@ -53,8 +69,14 @@ class SavedModel:
                 content["salt"],
                 content["held_out_by"],
                 content.get("pretrained_on", []),
+                content.get("likenesses", {}),
+                content.get("class_counts", []),
+                _CALIBRATIONS.validate_python(content.get("calibrations", [])),
+                content.get("least", []),
+                Novelty.from_json(content["novelty"]) if content.get("novelty") else None,
+                content.get("seed"),
             )
-        except (KeyError, TypeError) as error:
+        except (KeyError, TypeError, ValidationError) as error:
             raise InputError(f"{found / MODEL_DESCRIPTION} is damaged ({error}).", "Copy the model again.") from error
 
     def save(self) -> None:
@@ -73,8 +95,27 @@ class SavedModel:
             "salt": self.salt,
             "held_out_by": dict(sorted(self.held_out_by.items())),
             "pretrained_on": self.pretrained_on,
+            "likenesses": dict(sorted(self.likenesses.items())),
+            "class_counts": self.class_counts,
+            "calibrations": [*map(asdict, self.calibrations)],
+            "least": self.least,
+            "novelty": self.novelty and self.novelty.to_json(),
+            "seed": self.seed,
         }
         write_json(self.folder / MODEL_DESCRIPTION, description)
+
+    @property
+    def title(self) -> str:
+        return f"{MODEL_TITLES[self.recipe.model]}, {self.recipe.name} recipe"
+
+    @property
+    def identity(self) -> str:
+        """The same for models made from the same data, settings and seed."""
+        return digest(self.salt, asdict(self.recipe), self.seed)[:12]
+
+    def probabilities(self, part: str, fold: int, logits: np.ndarray) -> np.ndarray:
+        calibrators = self.calibrations[fold].parts if self.calibrations else {}
+        return calibrators[part](logits) if part in calibrators else np.asarray(softmax(logits, axis=-1))
 
     def folds_that_held_out(self, case: PreparedCase) -> set[int]:
         """Empty if none of the case's images was trained on."""

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
+from ..imaging.appearance import appearance
 from ..imaging.crop_geometry import CropSettings
 from ..imaging.crops import Crops, Remark, cut_crops
 from ..imaging.geometry import Volume, apply, rotation_degrees
 from ..imaging.lesions import Lesion
+from ..imaging.likeness import perceptual_hash
 from ..imaging.masks import MaskFile
 from ..imaging.reading import as_scan, read_file
 from ..imaging.registration.alignment import Alignment
@@ -81,6 +83,8 @@ def prepare_case(
         alignments=[_summary(name, reference, found, crops.grid.centre_mm) for name, found in alignments.items()],
         remarks=[asdict(remark) for remark in remarks + crops.remarks],
         box=_pixel_box(lesion) if is_picture and lesion and lesion.kind != "point" else None,
+        perceptual_hashes=sorted(filter(None, (perceptual_hash(scan.voxels) for scan in scans.values()))),
+        appearance=appearance(crops.images),
     )
     return crops, findings
 

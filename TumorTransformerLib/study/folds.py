@@ -1,7 +1,7 @@
 """Who is scored by which model: stratified folds that never split a patient."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.cluster.hierarchy import DisjointSet
 
 from ..errors import InputError, Problem, listing
+from ..imaging.likeness import near_copies
 from ..imaging.scaling import natural_order
 from .cases import id_key
 from .prepared import PreparedCase
@@ -56,12 +57,28 @@ def lesion_key(case: PreparedCase) -> str:
     return f"lesion {id_key(case.patient)}\n{id_key(case.lesion)}" if case.lesion else f"case {case.id}"
 
 
-def patient_groups(cases: Sequence[PreparedCase], views: bool = False) -> np.ndarray:
-    """Join cases by patient ID, by identical images and, with `views`, by lesion.
+def copies(cases: Sequence[PreparedCase]) -> list[tuple[int, int]]:
+    """The pairs of cases that share an image, also one that was resampled, rescaled or saved again."""
+    owners = [index for index, case in enumerate(cases) for _ in case.findings.perceptual_hashes]
+    hashes = [text for case in cases for text in case.findings.perceptual_hashes]
+    pairs = {(owners[one], owners[other]) for one, other in near_copies(hashes, hashes)}
+    first: dict[str, int] = {}
+    pairs |= {
+        (first.setdefault(h, index), index) for index, case in enumerate(cases) for h in case.findings.image_hashes
+    }
+    return sorted({(min(pair), max(pair)) for pair in pairs if pair[0] != pair[1]})
+
+
+def patient_groups(
+    cases: Sequence[PreparedCase], views: bool = False, tied: Iterable[tuple[int, int]] = ()
+) -> np.ndarray:
+    """Join cases by patient ID, by identical images, with `views` by lesion, and any pairs that are `tied`.
 
     Numbered by case ID, so row order does not matter.
     """
     groups = DisjointSet(range(len(cases)))
+    for pair in tied:
+        groups.merge(*pair)
     first: dict[str, int] = {}
     for index, case in enumerate(cases):
         patient = f"patient {id_key(case.patient) or case.id}"

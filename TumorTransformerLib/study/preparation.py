@@ -4,6 +4,7 @@ import json
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import asdict, fields, replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,9 @@ from ..files import digest, file_digest, write_json
 from ..imaging.crop_geometry import CropSettings
 from ..progress import Listener, in_parallel
 from .cases import Case, given
+from .history import HASHED, State
 from .ordered_categories import is_malignant
-from .prepared import Findings, Prepared, PreparedCase, arrays_path, prepared_folder, write_arrays
+from .prepared import Findings, Prepared, PreparedCase, Source, arrays_path, prepared_folder, write_arrays
 from .stamps import corrections_of, files_of
 from .store import PROBLEMS, Study
 from .tables import write_table
@@ -40,7 +42,12 @@ def prepare_study(
     problems += [result for result in results if isinstance(result, Problem)]
     set_aside = list(dict.fromkeys(problem.case for problem in problems if problem.effect == "set aside"))
     problems += [problem for case in cases for problem in case.problems]
-    prepared = Prepared(preparer.folder, settings, rules, cases, set_aside, problems, frozenset(preparer.without_scans))
+    source = Source(
+        study.folder, {case.id: case.others for case in wanted}, {case.id: preparer.states[case.id] for case in cases}
+    )
+    prepared = Prepared(
+        preparer.folder, settings, rules, cases, set_aside, problems, frozenset(preparer.without_scans), source
+    )
     if preparer.without_scans:
         listener(f"The scans of {len(preparer.without_scans)} cases are not here. Their earlier crops can still train.")
     if cases and only is None:
@@ -59,6 +66,10 @@ def _renew(path: Path, columns: Sequence[str], rows: list[dict[str, Any]], only:
     new = [{column: str(cell) for column, cell in row.items()} for row in rows]
     if new != [row for row in earlier if row["case"] in only]:
         write_table(path, columns, [*(row for row in earlier if row["case"] not in only), *new])
+
+
+def _can_prepare() -> bool:
+    return all(map(find_spec, ("SimpleITK", "nibabel")))
 
 
 class _FileHashes:
@@ -92,6 +103,7 @@ class _Preparer:
         self.folder = prepared_folder(study.folder, settings, rules)
         self.hashes = _FileHashes(study.folder / "cache" / "file-hashes.json")
         self.without_scans: list[str] = []
+        self.states: dict[str, State] = {}
         self._earlier: dict[str, PreparedCase] = {}
         if use_manifest:
             with suppress(OSError, InputError):
@@ -115,9 +127,12 @@ class _Preparer:
         files = case.scans | ({"mask": case.mask} if case.mask else {})
         row_key = digest({name: path.name for name, path in files.items()}, mark, corrections)
         labels: dict[str, Any] = {"patient": case.patient, "label": case.label, "split": case.split, "fold": case.fold}
+        self.states[case.id] = labels | {name: case.others.get(name, "") for name in ("lesion", "pathology")}
         labels |= {
             "lesion": given(case.others.get("lesion", "")),
             "malignant": is_malignant(case.others.get("pathology", "")),
+            "mark": "mask" if case.mask else "box" if case.box_mm else "point" if case.point_mm else "nothing",
+            "pixel_mm": case.pixel_mm,
         }
 
         earlier = self._earlier.get(case.id)
@@ -125,12 +140,15 @@ class _Preparer:
             self.without_scans.append(case.id)
             return replace(earlier, **labels)
         try:
-            inputs = digest(METHOD, {name: self.hashes.of(path) for name, path in files.items()}, mark)
+            contents = {name: self.hashes.of(path) for name, path in files.items()}
         except OSError as error:
             raise InputError(
                 f"{error.filename} cannot be opened ({error.strerror}).",
                 "Put it back, or correct cohort.csv.",
             ) from error
+        inputs = digest(METHOD, contents, mark)
+        hashes = ([contents[name] for name in sorted(case.scans)], [contents.get("mask"), mark[:3]], corrections)
+        self.states[case.id] |= {part: digest(value)[:12] for part, value in zip(HASHED, hashes, strict=True)}
         key = digest(inputs, corrections, self._settings.to_json(), list(self._rules.items()))
         findings = self._cached(key, case) or self._computed(key, case, inputs)
         return PreparedCase(case.id, **labels, key=key, row_key=row_key, findings=findings)
@@ -142,7 +160,9 @@ class _Preparer:
         with suppress(OSError, ValueError):
             findings = Findings(**json.loads(self._findings_path(key).read_bytes()))
             transforms = [self._study.transform_path(case, pair["sequence"]) for pair in findings.alignments]
-            if all(path.is_file() for path in [arrays_path(self.folder, key), *transforms]):
+            # Findings of format 1 lack what the audit needs, and are renewed where that can be done.
+            is_current = findings.appearance or not _can_prepare()
+            if is_current and all(path.is_file() for path in [arrays_path(self.folder, key), *transforms]):
                 return findings
         return None
 

@@ -1,5 +1,6 @@
 """Prepared crops: arrays and a manifest, enough to train without the scans, and with no path or date."""
 
+import shutil
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -13,8 +14,9 @@ from ..errors import InputError, Problem
 from ..files import digest, read_versioned_json, write_bytes, write_json
 from ..imaging.crop_geometry import CropSettings
 from ..imaging.geometry import Grid
+from .history import State
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
 
 
@@ -31,6 +33,9 @@ class Findings:
     remarks: list[dict[str, str]]
     box: list[float] | None = None
     """Of a picture's mask or box, in pixels: x_min, y_min, x_max, y_max."""
+    perceptual_hashes: list[str] = field(default_factory=list)
+    appearance: dict[str, list[float]] = field(default_factory=dict)
+    """For each usable sequence. Crops of format 1 have neither this nor the perceptual hashes."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,9 @@ class PreparedCase:
     lesion: str = ""
     """The same for several views of one lesion."""
     malignant: bool | None = None
+    mark: str = ""
+    """How the lesion is marked: by a mask, a box, a point or nothing."""
+    pixel_mm: float | None = None
 
     @property
     def crop_grid(self) -> Grid:
@@ -56,6 +64,16 @@ class PreparedCase:
     @property
     def problems(self) -> list[Problem]:
         return [Problem(self.id, **remark) for remark in self.findings.remarks]  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True)
+class Source:
+    """What only the study knows of its prepared cases. It may identify patients, and is never saved with the crops."""
+
+    study: Path
+    columns: dict[str, dict[str, str]]
+    """Each case's further cells."""
+    states: dict[str, State]
 
 
 @dataclass(frozen=True)
@@ -70,6 +88,7 @@ class Prepared:
     """Everything in the study's problems.csv, where the study is at hand."""
     without_scans: frozenset[str] = frozenset()
     """Cases whose scans are gone, so that their earlier crops stand in."""
+    source: Source | None = None
 
     @cached_property
     def sequences(self) -> list[str]:
@@ -105,6 +124,8 @@ class Prepared:
         for path in [*self.folder.glob("crops/[!.]*"), *self.folder.glob("tokens/*/[!.]*")]:
             if path.stem not in keys:
                 path.unlink(missing_ok=True)
+                # An encoder may have been pretrained on that case.
+                shutil.rmtree(self.folder / "pretrained", ignore_errors=True)
 
     def missing(self, case: PreparedCase) -> list[str]:
         return [name for name in self.sequences if name not in case.findings.statistics]

@@ -12,6 +12,7 @@ from .store import Study
 from .tables import read_table
 
 MARKER, PREDICTIONS, MAPS = "prediction.json", "predictions.csv", "maps"
+DICOM, SET_SEPARATOR = "dicom", " | "
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,10 @@ class Result:
     def remarks(self) -> str:
         fold = self.cells["scored_by"]
         seen = f"A training patient, so scored only by {fold}, which held that patient out." * (fold != "all folds")
-        return f"{seen} {self.cells['warnings']}".strip()
+        possible = self.cells.get("prediction_set", "")
+        is_open = possible not in ("", self.predicted) and not self.cells.get("unlike_training")
+        undecided = f"The model cannot decide between {possible.replace(SET_SEPARATOR, ', ')}." * is_open
+        return " ".join(filter(None, (self.cells["warnings"], undecided, seen)))
 
     @property
     def has_maps(self) -> bool:
