@@ -9,18 +9,24 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from .errors import InputError as InputError
     from .errors import Problem as Problem
+    from .evaluation.audit import Audit as Audit
+    from .evaluation.comparison import Comparison as Comparison
     from .evaluation.metrics import Estimate as Estimate
     from .evaluation.report import Run as Run
     from .export.submission import write_submission as write_submission
+    from .jobs.ablating import ablate as ablate
+    from .jobs.auditing import audit as audit
     from .jobs.collecting import Merged as Merged
     from .jobs.collecting import ReadingReport as ReadingReport
     from .jobs.collecting import agreed_study as agreed_study
     from .jobs.collecting import merge_answers as merge_answers
     from .jobs.collecting import reading_report as reading_report
+    from .jobs.comparing import compare as compare
     from .jobs.demonstration import Demo as Demo
     from .jobs.demonstration import demo as demo
     from .jobs.estimating import Duration as Duration
     from .jobs.estimating import estimate as estimate
+    from .jobs.evaluating import evaluate as evaluate
     from .jobs.importing import import_again as import_again
     from .jobs.importing import import_study as import_study
     from .jobs.importing import overview as overview
@@ -60,6 +66,12 @@ _EXPORTS = {
     "jobs.planning": ("plan_annotation", "plan_reader_study"),
     "jobs.collecting": ("Merged", "ReadingReport", "agreed_study", "merge_answers", "reading_report"),
     "export.submission": ("write_submission",),
+    "evaluation.audit": ("Audit",),
+    "evaluation.comparison": ("Comparison",),
+    "jobs.ablating": ("ablate",),
+    "jobs.auditing": ("audit",),
+    "jobs.comparing": ("compare",),
+    "jobs.evaluating": ("evaluate",),
     "progress": ("Step",),
     "study.prepared": ("Prepared",),
     "study.store": ("Study",),

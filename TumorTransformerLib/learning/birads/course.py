@@ -33,7 +33,8 @@ _L1_WEIGHT, _OVERLAP_WEIGHT = 5.0, 2.0
 _MOST_VIEWS, _VIEWS_IN_ALL = 8, 4000
 # As shares of the window, and as a logarithm. The second look's are like the first look's errors.
 _FIRST_SHIFT, _FIRST_ZOOM, _SECOND_SHIFT, _SECOND_ZOOM = 0.06, 0.15, 0.07, 0.2
-_PROBED_CASES = 2000
+_SIZE_ERROR = 0.15
+_PROBED_CASES = 20_000
 
 
 class BiradsCourse(Course):
@@ -103,9 +104,7 @@ class BiradsCourse(Course):
                 (logits.sigmoid() + masks).sum(dim=(1, 2)) + 1
             )
             loss = loss + functional.binary_cross_entropy_with_logits(logits, masks) + 1 - overlap.mean()
-        # The decoder learns on its own: beside the probe, which fits the training cases already, it would learn nothing.
-        boxes = bounds(masks > 0.5) + 0.03 * torch.randn(len(indices), 4).to(masks.device)
-        return loss + self._verdict_loss(network.decoder(network.regions(features, boxes).float()), indices)
+        return loss
 
     def _verdict_loss(self, verdict: Verdict, indices: Tensor) -> Tensor:
         smoothing, device = self.plan.recipe.schedule.label_smoothing, self.compute.device
@@ -139,9 +138,10 @@ class BiradsCourse(Course):
         pooled = []
         for case in cases:
             tokens, masks = self._take(torch.full_like(views, case), 1, views)
-            pooled.append(
-                network.regions(network.split(tokens.float())[0], bounds(masks > 0.5)).flatten(1).cpu().numpy()
-            )
+            own = plan.cases[case]
+            sizes = np.ptp(np.reshape(own.findings.box or (), (2, 2)), axis=0) / own.crop_grid.size_mm[:0:-1]
+            found = (torch.tensor(sizes).float() * (_SIZE_ERROR * torch.randn(len(views), 2)).exp()).to(masks.device)
+            pooled.append(network.describe(network.split(tokens.float())[0], bounds(masks > 0.5), found).cpu().numpy())
         fitted = fit_probe(
             np.stack(pooled),
             plan.labels[cases],

@@ -100,11 +100,10 @@ class BiradsEnsemble(Ensemble[Any]):
         parts = [network.split(tokens) for network in networks]
         outline = torch.cat([n.outliner(*part) for n, part in zip(networks, parts, strict=True)]).sigmoid().mean(dim=0)
         box = likeliest_box(outline) if drawn is None else inside(window, drawn)
-        judges = [
-            (partial(n.judge, boxes=box[None].to(picture.device)), part[0])
-            for n, part in zip(networks, parts, strict=True)
-        ]
-        return _Look(window, [*judges], outside(window, box), outline)
+        placed = outside(window, box)
+        shape = {"boxes": box[None].to(picture.device), "sizes": (placed[2:] - placed[:2])[None].to(picture.device)}
+        judges = [(partial(n.judge, **shape), features) for n, (features, _) in zip(networks, parts, strict=True)]
+        return _Look(window, [*judges], placed, outline)
 
 
 def _in_shares(box: Sequence[float], grid: Grid) -> Tensor:

@@ -3,11 +3,14 @@
 import numpy as np
 from sklearn.linear_model import Ridge
 
+from ...models.birads.two_looks import SIZES
 from ...study.folds import stratified_folds
 
 _INNER_FOLDS = 5
 # Of the number of features, for each view of a case.
-_PENALTY = 1 / 3
+_PENALTY = 0.1
+# The last few features are the sizes. Each counts as this share of all the others, or it would drown.
+_SIZE_SHARE = 0.1
 
 
 def fit_probe(
@@ -29,10 +32,11 @@ def fit_probe(
     outcome = np.where(known, malignant, usual[labels]) * known.any()
     if ordered:
         rising = np.sign(np.cov(labels, outcome)[0, 1])
-        targets = (labels / (categories - 1) + rising * outcome / 2)[:, None]
+        targets = (labels / (categories - 1) + rising * outcome)[:, None]
     else:
         targets = np.column_stack([np.eye(categories)[labels], outcome])
     centre, spread = features.mean(axis=(0, 1)), features.std(axis=(0, 1)) + 1e-3
+    spread[-SIZES:] /= np.sqrt(_SIZE_SHARE * len(spread))
     scaled, views = (features - centre) / spread, features.shape[1]
 
     def fitted(cases: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

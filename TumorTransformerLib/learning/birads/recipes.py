@@ -15,8 +15,6 @@ _QUICK = Recipe(
         width=48,
         heads=3,
         mlp_ratio=2.0,
-        context_depth=1,
-        decoder_depth=1,
         token_dropout=0.3,
     ),
     Schedule(

@@ -71,7 +71,7 @@ def augmented(stack: Tensor, sequences: int, group: list[Symmetry], degrees: flo
     """(batch, channel, k, j, i): the sequences, then their prompts, which move with them."""
     batch, shape = len(stack), stack.shape[2:]
     reach = [round(_SHIFT_SHARE * length) for length in shape]
-    mode = "replicate" if shape[0] > 1 else "reflect"
+    mode = "constant" if shape[0] > 1 else "reflect"
     padded = functional.pad(stack, [step for step in reach[::-1] for _ in range(2)], mode)
     starts = (torch.rand(batch, 3) * (2 * torch.tensor(reach) + 1)).long().tolist()
     stack = torch.stack(

@@ -5,17 +5,19 @@ One frozen encoder serves both looks and all folds.
 
 import timm
 import torch
-from timm.models.vision_transformer import Block, checkpoint_filter_fn
+from timm.models.vision_transformer import checkpoint_filter_fn
 from torch import Tensor, nn
 from torch.nn import functional
 
 from ..config import BiradsConfig
+from ..network import small_block
 from ..pretrained import pretrained_weights
-from .decoder import CategoryDecoder, Verdict
+from .decoder import Verdict
 from .published import BiradsNetwork, as_photograph
 
 FINE = 3
 """An outline has this many pixels along a token's side."""
+SIZES = 3
 _REGIONS = 4
 _OUTLINE_CHANNELS = 16
 
@@ -59,7 +61,7 @@ class Outliner(nn.Module):
         super().__init__()
         self.narrow = nn.Linear(channels, config.width)
         self.positions = nn.Parameter(torch.zeros(tokens, config.width))
-        self.context = Block(config.width, config.heads, config.mlp_ratio)
+        self.context = small_block(config.width, config.heads, config.mlp_ratio)
         self.coarse = _convolution(config.width, _OUTLINE_CHANNELS - 1)
         fine = (_convolution(_OUTLINE_CHANNELS, _OUTLINE_CHANNELS) for _ in range(2))
         self.fine = nn.Sequential(*fine, nn.Conv2d(_OUTLINE_CHANNELS, 1, 1))
@@ -81,9 +83,8 @@ class TwoLooks(BiradsNetwork):
         self.register_buffer("centre", torch.zeros(channels))
         self.register_buffer("spread", torch.ones(channels))
         self.finder, self.outliner = (Outliner(config, channels, grid**2) for _ in range(2))
-        self.decoder = CategoryDecoder(config, channels, _REGIONS, categories)
         # Fitted in closed form: the categories' logits, then malignancy's.
-        self.probe = nn.Linear(_REGIONS * channels, categories + 1).requires_grad_(False)
+        self.probe = nn.Linear(_REGIONS * channels + SIZES, categories + 1).requires_grad_(False)
 
     def split(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
         """The encoder's tokens as standardised features, and their pixels."""
@@ -103,13 +104,14 @@ class TwoLooks(BiradsNetwork):
         weights = torch.stack([core, within - core, (1 - within) * below, (1 - within) * (1 - below)], dim=1).flatten(2)
         return (weights / weights.sum(dim=2, keepdim=True).clamp(min=1e-3)).to(features.dtype) @ features
 
-    def judge(self, features: Tensor, boxes: Tensor) -> Verdict:
-        """The mean of the decoder's opinion and the probe's."""
-        regions = self.regions(features, boxes).float()
-        verdict, probed = self.decoder(regions), self.probe(regions.flatten(1))
-        return verdict._replace(
-            logits=(verdict.logits + probed[:, :-1]) / 2, malignancy=(verdict.malignancy + probed[:, -1]) / 2
-        )
+    def describe(self, features: Tensor, boxes: Tensor, sizes: Tensor) -> Tensor:
+        """`boxes` lie in the window. `sizes` are their width and height in the picture, which the window hides."""
+        logs = sizes.clamp(min=1e-3).log()
+        return torch.cat([self.regions(features, boxes).flatten(1), logs, logs[:, :1] - logs[:, 1:]], dim=1)
+
+    def judge(self, features: Tensor, boxes: Tensor, sizes: Tensor) -> Verdict:
+        logits = self.probe(self.describe(features, boxes, sizes))
+        return Verdict(logits[:, :-1], logits[:, -1], boxes[:, None], logits[:, :0])
 
 
 def _as_picture(tokens: Tensor) -> Tensor:

@@ -1,6 +1,8 @@
 """The single-channel ViT that reads slices, and the masked autoencoder that pretrains it."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import torch
 from timm.layers import resample_abs_pos_embed
@@ -9,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..config import PG3DConfig
-from ..network import Network
+from ..network import Network, small_block
 from ..pretrained import pretrained_weights
 
 PATCH = 4
@@ -27,10 +29,8 @@ class Encoder(nn.Module):
         self.stem = _stem(config, shape[0] == 1) if config.stem else self.projection(config.width)
         self.positions = nn.Parameter(0.02 * torch.randn(self.grid[1] * self.grid[2], config.width))
         # Behind a stem, blocks start close to doing nothing.
-        blocks = [
-            Block(config.width, config.heads, config.mlp_ratio, qkv_bias=True, init_values=0.1 if config.stem else None)
-            for _ in range(config.depth)
-        ]
+        block = partial(_block(config), qkv_bias=True, init_values=0.1 if config.stem else None)
+        blocks = [block(config.width, config.heads, config.mlp_ratio) for _ in range(config.depth)]
         self.blocks = nn.Sequential(*blocks, nn.Identity() if config.stem else nn.LayerNorm(config.width))
 
     def projection(self, width: int) -> nn.Conv3d:
@@ -67,7 +67,10 @@ class MaskedAutoencoder(Network):
         self.narrow = nn.Linear(config.width, width)
         self.positions = nn.Parameter(0.02 * torch.randn(len(self.encoder.positions), width))
         self.decoder = nn.Sequential(
-            *(Block(width, _DECODER_HEADS, config.mlp_ratio, qkv_bias=True) for _ in range(config.decoder_depth)),
+            *(
+                _block(config)(width, _DECODER_HEADS, config.mlp_ratio, qkv_bias=True)
+                for _ in range(config.decoder_depth)
+            ),
             nn.LayerNorm(width),
             nn.Linear(width, math.prod(self.encoder.patch)),
         )
@@ -85,6 +88,10 @@ class MaskedAutoencoder(Network):
         restored = self.decoder((tokens + self.positions).flatten(0, 1)).unflatten(0, order.shape[:2])
         errors = (restored.float() - encoder.patches(volumes)).square().mean(dim=3)
         return (errors * (1 - shown)).sum() / (1 - shown).sum().clamp(min=1)
+
+
+def _block(config: PG3DConfig) -> Callable[..., Block]:
+    return small_block if config.voxels else Block
 
 
 def _stem(config: PG3DConfig, flat: bool) -> nn.Sequential:

@@ -57,7 +57,7 @@ class Aggregator(nn.Module):
             # The paper repeats the keys and values, which changes no output.
             keys = self.key(tokens)[:, :, None] * tokens.shape[-1] ** -0.5
             looks = (self.query(torch.cat(queries, dim=4)) @ keys.mT).softmax(dim=-1)
-            attention = (torch.cat([weights, weights], dim=4)[..., None, :] / 2 @ looks.float())[..., 0, :].float()
+            attention = (torch.cat([weights, weights], dim=4)[..., None, :] / 2 @ looks)[..., 0, :].float()
             evidence = attention * self._votes(self.value(tokens)[:, :, None])
             if self._config.focus:
                 evidence, attention = evidence + weights * self._votes(tokens[:, :, None]), (attention + weights) / 2

@@ -14,6 +14,7 @@ from torch.nn import functional
 _LEVELS = ((8, 6), (16, 6), (32, 3))
 _START_DEGREES = 30.0
 _LONGEST_STEP = 0.25
+_TIE = 1e-3
 _AT_ONCE = 32
 _FRAME_ROUNDS = 2
 
@@ -35,18 +36,20 @@ def find_poses(frame: Tensor, volumes: Tensor, sides: Tensor, mirrors: tuple[int
     starts = torch.cat([identity[None], torch.matrix_exp(turns), torch.matrix_exp(-turns)])
     for axis in mirrors:
         starts = torch.cat([starts, starts * torch.where(torch.arange(4, device=starts.device) == axis, -1.0, 1.0)])
-    levels = [_Level(frame, generators, side, steps) for side, steps in _LEVELS if side < 2 * max(frame.shape)]
+    levels = [_Level(frame, generators, side, steps) for side, steps in _LEVELS if side < max(9, 2 * max(frame.shape))]
     found = []
     for part in volumes.float().split(_AT_ONCE):
         poses = starts.repeat(len(part), 1, 1, 1)
         poses[..., :3, 3] = _centres(part)[:, None] - poses[..., :3, :3] @ _centres(frame[None])[0]
-        for level in levels:
+        poses, scores = levels[0].refine(part, poses)
+        # At this size a mirror image scores much the same, so the best of each goes on.
+        best = scores.unflatten(1, (2 ** len(mirrors), -1)).topk(1 if mirrors else 2).indices
+        poses = poses.unflatten(1, (2 ** len(mirrors), -1)).take_along_dim(best[..., None, None], dim=2).flatten(1, 2)
+        for level in levels[1:] or levels:
             poses, scores = level.refine(part, poses)
-            # A near tie goes to the earlier start, so that a symmetrical organ is not mirrored by noise.
-            ranks = (scores - 1e-3 * torch.arange(scores.shape[1], device=scores.device)).topk(
-                min(len(scores[0]), 2 if level is levels[0] else 1)
-            )
-            poses = poses.take_along_dim(ranks.indices.sort().values[..., None, None], dim=1)
+            # A near tie goes to the first, so that noise does not mirror a symmetrical organ.
+            scores[:, 0] += _TIE
+            poses = poses.take_along_dim(scores.argmax(dim=1)[:, None, None, None], dim=1)
         found.append(poses[:, 0])
     return torch.cat(found)
 

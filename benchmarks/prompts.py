@@ -1,0 +1,103 @@
+"""A case's whole prompt, against registering the same references one by one with SimpleITK's mutual information.
+
+python -m benchmarks.prompts ../shared/data/mri/volumes/ReMIND-022/T2.nii.gz
+
+The scan is posed at random, given its own gain, shading and noise, and resampled to a crop, for each of 40 references
+and each target. So the true alignment of every pair is known.
+"""
+
+import argparse
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+import torch
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+
+from TumorTransformerLib.imaging.geometry import AXIAL, Grid, Volume, about, apply
+from TumorTransformerLib.imaging.itk import to_image, to_matrix
+from TumorTransformerLib.imaging.reading import read_volume
+from TumorTransformerLib.imaging.resampling import resample_averaging
+from TumorTransformerLib.jobs.phantoms import random_direction
+from TumorTransformerLib.learning.pg3d.recipes import RECIPES
+from TumorTransformerLib.models.pg3d.atlas import Atlas, References
+from TumorTransformerLib.models.pg3d.poses import common_frame, warp
+
+REFERENCES, TARGETS = 40, 3
+
+
+def posed(scan: Volume, grid: Grid, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    turn = Rotation.from_rotvec(random_direction(random) * random.uniform(0, 15), degrees=True).as_matrix()
+    motion = about(grid.centre_mm, turn, random_direction(random) * random.uniform(0, 15))
+    voxels = resample_averaging(Volume(scan.voxels, scan.grid.moved(motion)), grid, outside=0)
+    shading = ndimage.zoom(random.uniform(0.85, 1.15, (3, 3, 3)), np.array(grid.shape) / 3, order=1)
+    voxels = voxels / np.percentile(voxels, 90) * random.uniform(0.8, 1.2) * shading
+    return np.abs(voxels + random.normal(0, 0.05, grid.shape)).astype(np.float32), motion
+
+
+def mutual_information(fixed: sitk.Image, moving: sitk.Image) -> np.ndarray:
+    """The settings of SimpleITK's introductory notebook, with more samples for so small a volume."""
+    method = sitk.ImageRegistrationMethod()
+    method.SetMetricAsMattesMutualInformation(50)
+    method.SetMetricSamplingStrategy(method.RANDOM)
+    method.SetMetricSamplingPercentage(0.2, 1)
+    method.SetInterpolator(sitk.sitkLinear)
+    method.SetOptimizerAsGradientDescent(1.0, 100, 1e-6, 10)
+    method.SetOptimizerScalesFromPhysicalShift()
+    method.SetShrinkFactorsPerLevel([2, 1])
+    method.SetSmoothingSigmasPerLevel([1, 0])
+    method.SetInitialTransform(sitk.CenteredTransformInitializer(fixed, moving, sitk.Euler3DTransform()))
+    transform = method.Execute(fixed, moving)
+    sitk.Resample(moving, fixed, transform)
+    return to_matrix(transform)
+
+
+def compare(scan: Volume, side: int) -> None:
+    random, grid = np.random.default_rng(side), Grid.centred(scan.grid.centre_mm, AXIAL, 240 / side, side)
+    references, motions = zip(*(posed(scan, grid, random) for _ in range(REFERENCES)), strict=True)
+    atlas, volumes = (
+        Atlas(replace(RECIPES["paper"].network, mirror=True), grid.shape, 2, True),
+        torch.tensor(np.array(references)),
+    )
+    start = time.perf_counter()
+    atlas.frame.copy_(common_frame(volumes, atlas.sides, atlas.mirrors))
+    poses = atlas.poses(volumes)
+    atlas.keep(References(warp(volumes[:, None], poses)[:, 0].half(), torch.arange(REFERENCES) % 2))
+    print(f"{side} voxels a side. Once for all cases: {time.perf_counter() - start:.2f} s")
+
+    # From grid_sample's coordinates to millimetres.
+    to_mm = np.vstack([np.column_stack([np.eye(3) * 120, grid.centre_mm]), [0, 0, 0, 1]])
+    times, errors = {"ours": [], "SimpleITK": []}, {"ours": [], "SimpleITK": []}
+    for _ in range(TARGETS):
+        voxels, motion = posed(scan, grid, random)
+        head, target = apply(grid.to_lps, np.argwhere(voxels > 0.4)), torch.tensor(voxels)[None]
+        start = time.perf_counter()
+        atlas.prompts(atlas.averages(target, pose := atlas.poses(target), [1]))
+        times["ours"].append(time.perf_counter() - start)
+        found = {"ours": to_mm @ (poses @ pose.inverse()).numpy() @ np.linalg.inv(to_mm)}
+        fixed, images = to_image(Volume(voxels, grid)), [to_image(Volume(each, grid)) for each in references]
+        start = time.perf_counter()
+        found["SimpleITK"] = [mutual_information(fixed, image) for image in images]
+        times["SimpleITK"].append(time.perf_counter() - start)
+        for name, transforms in found.items():
+            for transform, own in zip(transforms, motions, strict=True):
+                errors[name].append(
+                    np.linalg.norm(apply(transform, head) - apply(own @ np.linalg.inv(motion), head), axis=1).mean()
+                )
+    for name in times:
+        print(
+            f"  {name}: {np.median(times[name]):.3f} s a case; "
+            f"error {np.median(errors[name]):.2f} mm, worst {max(errors[name]):.2f}"
+        )
+    print(f"  ratio {np.median(times['SimpleITK']) / np.median(times['ours']):.0f}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scan", type=Path)
+    scan = read_volume(parser.parse_args().scan)
+    for side in (32, 64):
+        compare(scan, side)
