@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+from dataclasses import replace
 
 import dcm2niix
 import highdicom as hd
@@ -13,11 +14,14 @@ import SimpleITK as sitk
 
 import TumorTransformerLib as library
 from TumorTransformerLib.export.dicom import write_dicom
-from TumorTransformerLib.imaging.geometry import AXIAL, Grid, Volume
-from TumorTransformerLib.imaging.reading import read_grid
+from TumorTransformerLib.imaging.geometry import AXIAL, Grid, Volume, apply
+from TumorTransformerLib.imaging.masks import MaskFile
+from TumorTransformerLib.imaging.reading import read_grid, read_volume
+from TumorTransformerLib.jobs.importing import import_again
+from TumorTransformerLib.study.dicom.decisions import read_rules, write_rules
 
 from .dicom_files import CENTRE_MM, LESION, NAME, Exam, shared
-from .helpers import peak_mm, points_of, save, write_rows
+from .helpers import peak_mm, points_of, real, save, write_rows
 from .test_dicom_ultrasound import REGIONS, speckle
 
 PROBABILITIES = {"kyste bénin": 0.25, "HCC": 0.75}
@@ -81,6 +85,24 @@ def test_real_sources_give_valid_objects_in_the_right_place(tmp_path, name):
     assert peak_mm(converted(paths[0])) == pytest.approx(centre_mm, abs=0.05)
     assert sitk.ReadImage(converted(paths[0])).GetSize()[:2] == grid.shape[:0:-1]
     assert [errors_in(path) for path in paths] == [[], []]
+
+
+def test_a_real_case_goes_from_export_to_prediction_to_dicom_on_its_lesion(small_run, tmp_path):
+    """The model is the tests' synthetic one, so only the place of its evidence means anything."""
+    study = library.import_study(shared("mri/dicom/ReMIND-022"), tmp_path / "study").folder
+    write_rules(study / "series.csv", [replace(rule, sequence="T1") for rule in read_rules(study / "series.csv")])
+    import_again(study)
+    (result,) = library.predict(small_run.model, study, tmp_path / "out", dicom=True, device="cpu").cases
+    folder = tmp_path / "out/dicom/P0001"
+    assert errors_in(folder / "map.dcm") == errors_in(folder / "report.dcm") == []
+    (group,) = hd.sr.srread(folder / "report.dcm").content.get_volumetric_roi_measurement_groups()
+    assert [m.value for m in group.get_measurements()] == pytest.approx(list(result.probabilities.values()), abs=1e-6)
+    lesion = MaskFile.read(real("ReMIND-022", "mask")).lesion().points_mm
+    assert np.linalg.norm(np.reshape(group.roi.graphic_data, (6, 3)).mean(axis=0) - lesion.mean(axis=0)) < 2
+    evidence = read_volume(converted(folder / "map.dcm"))
+    strength = np.abs(evidence.voxels - np.median(evidence.voxels))
+    strongest = apply(evidence.grid.to_lps, np.unravel_index(strength.argmax(), strength.shape))
+    assert np.linalg.norm(lesion - strongest, axis=1).min() < 5
 
 
 def test_an_ultrasound_view_gets_a_report_with_its_frame_and_box(tmp_path):

@@ -15,7 +15,7 @@ import TumorTransformerLib as library
 from TumorTransformerLib.imaging.geometry import AXIAL, Grid, Volume, affine, apply
 from TumorTransformerLib.imaging.masks import MaskFile
 from TumorTransformerLib.imaging.reading import read_volume
-from TumorTransformerLib.study.dicom.headers import b_value, read_header
+from TumorTransformerLib.study.dicom.headers import b_value, numbers, read_header
 from TumorTransformerLib.study.dicom.pixels import decoded
 from TumorTransformerLib.study.dicom.placement import place
 
@@ -131,6 +131,14 @@ def test_each_makers_b_value_is_found_beyond_a_long_private_header(tmp_path, mak
     (path,) = Exam(tmp_path).add(3, "Diffusion é", slices=[0], change=change, Manufacturer=maker)
     header = read_header(str(path))
     assert (b_value(header), header["SeriesDescription"]) == (800, "Diffusion é")
+
+
+def test_the_quick_reading_of_every_real_header_is_pydicoms_own():
+    for path in [*shared("mri/dicom").rglob("1-0*1.dcm"), *shared("mri/dicom/ProstateX-0000/DWI").iterdir()]:
+        header, dataset = read_header(str(path)), pydicom.dcmread(path, stop_before_pixels=True)
+        assert (header["SOPInstanceUID"], header["patient"]) == (dataset.SOPInstanceUID, dataset.PatientID)
+        assert numbers(header, "ImagePositionPatient") == tuple(dataset.ImagePositionPatient)
+        assert (int(header["Rows"]), int(header["Columns"])) == (dataset.Rows, dataset.Columns)
 
 
 def test_localizers_copies_strays_and_rounding_leave_the_volume_as_it_is(tmp_path):

@@ -1,12 +1,17 @@
 import shutil
 
+import numpy as np
 import openpyxl
 import pytest
+import SimpleITK as sitk
 from hypothesis import example, given
 from hypothesis import strategies as st
 
 import TumorTransformerLib as library
 from TumorTransformerLib import InputError
+from TumorTransformerLib.imaging.itk import to_image
+from TumorTransformerLib.imaging.reading import read_volume
+from TumorTransformerLib.jobs.importing import import_again
 from TumorTransformerLib.study.columns import read_cohort_table
 from TumorTransformerLib.study.tables import parse_number, read_table, write_table
 
@@ -144,6 +149,8 @@ def test_importing_again_keeps_hand_edits_and_choices(small_source, tmp_path):
     assert library.Study.open(study).cases[0].label == "faint"
     again = library.import_study(small_source, study)
     assert (again.reference, again.scaling["T2"]) == ("T2", "100")
+    assert (study / "cohort.csv").read_text() == edited
+    library.import_study(small_source, study, classes=["bright"])
     assert [path.read_text() for path in study.glob("cohort-edited-*.csv")] == [edited]
 
 
@@ -173,3 +180,33 @@ def test_a_study_from_a_later_release_is_refused(small_study):
     path.write_text(path.read_text().replace('"format": 1', '"format": 99'))
     with pytest.raises(InputError, match="Upgrade"):
         library.prepare(small_study)
+
+
+def test_importing_again_carries_edits_over_and_names_a_clash(small_source, tmp_path):
+    source = shutil.copytree(small_source, tmp_path / "in")
+    study = library.import_study(source, tmp_path / "study").folder
+    rows = rows_of(study / "cohort.csv")
+    rows[0] |= {"mask": "", "x": "14", "y": "-16", "z": "33"}
+    rows[1]["label"] = rows[2]["label"] = "mine"
+    write_rows(study / "cohort.csv", [*rows[:-1], rows[3] | {"case": "added"}])
+    (source / "labels.csv").write_text((source / "labels.csv").read_text().replace("002,dim", "002,theirs"))
+    write_case(source / "new", sequences=("T1", "T2"))
+    assert "label changed both in the source and in cohort.csv" in problem_of(import_again(study), "002")
+    cases = {case.id: case for case in import_again(study).cases}
+    assert list(cases) == ["000", "001", "002", "003", "004", "005", "006", "new", "added"]
+    assert (cases["000"].mask, cases["000"].point_mm) == (None, {"x": 14, "y": -16, "z": 33})
+    assert (cases["001"].label, cases["002"].label) == ("mine", "theirs")
+
+
+@pytest.mark.parametrize(("name", "as_vectors"), [("DWI.nii.gz", False), ("DWI.nrrd", True), ("DWI.mha", False)])
+def test_a_4d_file_is_split_into_ordered_labelled_volumes(tmp_path, name, as_vectors):
+    images = [to_image(scan(seed)) for seed in range(3)]
+    (tmp_path / "in/a").mkdir(parents=True)
+    sitk.WriteImage(sitk.Compose(images) if as_vectors else sitk.JoinSeries(images), str(tmp_path / "in/a" / name))
+    assert library.import_study(tmp_path / "in", tmp_path / "plain").sequences == ["DWI_1", "DWI_2", "DWI_3"]
+    (tmp_path / "in/a/DWI.bval").write_text("0 800 50\n")
+    rows = [{"case": case, "DWI": f"in/a/{name}{choice}"} for case, choice in (("a", ""), ("b", "#b800"), ("c", "#b9"))]
+    study = library.import_study(write_rows(tmp_path / "t.csv", rows), tmp_path / "study")
+    for path in (study.cases[0].scans["DWI_b800"], study.cases[1].scans["DWI"]):
+        assert np.array_equal(read_volume(path).voxels, scan(1).voxels) and read_volume(path).grid.matches(scan().grid)
+    assert "3 volumes (b0, b800, b50)" in problem_of(study, "c")

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -131,3 +133,27 @@ def test_several_mask_files_are_separate_lesions_or_chosen_or_listed(tmp_path):
     found = {case.id: case.mask.name for case in study.cases}
     assert found == {"chosen": "mask2.nii.gz", "free_1": "mask1.nii.gz", "free_2": "mask2.nii.gz"}
     assert "mask1.nii.gz, mask2.nii.gz" in problem_of(study, "unclear")
+
+
+def test_slicer_markups_give_boxes_and_points_in_lps(tmp_path):
+    turned = [0, -1, 0, 1, 0, 0, 0, 0, 1]
+    roi = {"type": "ROI", "coordinateSystem": "RAS", "center": [-14, 16, 33], "size": [4, 10, 6], "orientation": turned}
+    line = {"type": "Line", "controlPoints": [{"position": [11, -20, 33]}, {"position": [17, -12, 33]}]}
+    points = {
+        "type": "Fiducial",
+        "controlPoints": [{"label": name, "position": [14, -16, 30 + len(name)]} for name in ("A", "BB")],
+    }
+    for name, markup in {"roi": roi, "line": line, "free": points, "chosen": points, "unclear": points}.items():
+        save(tmp_path / "in" / name / "T1.nii.gz", scan())
+        (tmp_path / "in" / name / "F.mrk.json").write_text(json.dumps({"markups": [markup]}))
+    rows = [{"case": "chosen", "label": "HCC", "segment": "bb"}, {"case": "unclear", "label": "HCC"}]
+    write_rows(tmp_path / "in/labels.csv", rows)
+    study = library.import_study(tmp_path / "in", tmp_path / "study")
+    assert {case.id: list((case.box_mm or case.point_mm).values()) for case in study.cases} == {
+        "chosen": [14, -16, 32],
+        "free_A": [14, -16, 31],
+        "free_BB": [14, -16, 32],
+        "line": [9, -21, 28, 19, -11, 38],
+        "roi": [9, -18, 30, 19, -14, 36],
+    }
+    assert "several marks (A, BB)" in problem_of(study, "unclear")

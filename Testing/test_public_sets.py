@@ -1,6 +1,7 @@
 """Public layouts and folders of pictures. Files are generated, except where `shared` gives the real ones."""
 
 import io
+import json
 import zipfile
 from collections import Counter
 
@@ -10,11 +11,15 @@ from PIL import Image
 
 import TumorTransformerLib as library
 from TumorTransformerLib import InputError
+from TumorTransformerLib.export.submission import write_submission
+from TumorTransformerLib.imaging.geometry import Volume
+from TumorTransformerLib.imaging.lesions import Lesion
 from TumorTransformerLib.imaging.masks import MaskFile
-from TumorTransformerLib.imaging.reading import read_file, read_grid, read_volume
+from TumorTransformerLib.imaging.reading import pixel_grid, read_file, read_grid, read_volume
+from TumorTransformerLib.study.public.lld_mmri import CLASSES, PHASES
 
 from .dicom_files import shared
-from .helpers import problem_of, write_rows
+from .helpers import problem_of, save, write_rows
 
 
 def noise(shape, seed=0):
@@ -145,3 +150,68 @@ def test_subfolders_are_classes_only_when_asked(tmp_path):
         ("2", "benign", False),
         ("3", "malignant", False),
     ]
+
+
+def test_cropped_lld_mmri_keeps_its_folds_and_gives_a_submission(tmp_path):
+    lists = {
+        "labels": "MR1 6\nMR1_1 4\nMR2 0\nMR9 0",
+        "train_fold1": "MR2 0",
+        "val_fold1": "MR1 6\nMR1_1 4",
+        "val_fold2": "MR2\t0\r\n",
+        "labels_val_inaccessible": "MR3 -1\n",
+    }
+    for case in ("MR1", "MR1_1", "MR2", "MR3"):
+        for slices, phase in enumerate(PHASES, 2):
+            save(
+                tmp_path / f"in/images/{case}/{phase}.nii.gz", Volume(noise((slices, 6, 7)), pixel_grid((slices, 6, 7)))
+            )
+    (tmp_path / "in/labels").mkdir()
+    for name, text in lists.items():
+        (tmp_path / f"in/labels/{name}.txt").write_text(text)
+    study = library.import_study(tmp_path / "in", tmp_path / "study")
+    assert [(case.id, case.patient, case.label, case.fold, case.split) for case in study.cases] == [
+        ("MR1", "MR1", "HCC", "1", "train"),
+        ("MR1_1", "MR1", "cyst", "1", "train"),
+        ("MR2", "MR2", "haemangioma", "2", "train"),
+        ("MR3", "MR3", "", "", "val"),
+    ]
+    assert not study.has_geometry and study.scaling["C+A"] == "C-pre" and "no scans" in problem_of(study, "MR9")
+
+    cells = {f"p_{name}": 0.7 if name == "metastasis" else 0.05 for name in sorted(CLASSES)}
+    write_rows(tmp_path / "predictions.csv", [{"case": case.id, **cells} for case in study.cases])
+    write_submission(tmp_path, tmp_path / "team.json", tmp_path / "in/labels/labels_val_inaccessible.txt")
+    entry = {"image_id": "MR3", "prediction": 3, "score": [0.05, 0.05, 0.05, 0.7, 0.05, 0.05, 0.05]}
+    assert json.loads((tmp_path / "team.json").read_text()) == [entry]
+    with pytest.raises(InputError, match="no prediction for MR9"):
+        write_submission(tmp_path, tmp_path / "team.json", tmp_path / "in/labels/labels.txt")
+
+
+def test_whole_lld_mmri_gets_its_true_spacing_and_every_phases_lesion_in_one_box(tmp_path):
+    entries = []
+    for number, phase in enumerate(PHASES):
+        voxels, step = np.zeros((9, 40, 50), np.uint8), 1 + number % 2
+        box = {
+            "x_min": 3 + number,
+            "x_max": 3 + number + 12 // step,
+            "y_min": 20,
+            "y_max": 20 + 8 // step,
+            "z_min": 4,
+            "z_max": 5,
+        }
+        voxels[4:6, 20 : box["y_max"], box["x_min"] : box["x_max"]] = 1
+        save(tmp_path / f"in/images/MR1/1.2/1.2.{number}.nii.gz", Volume(voxels, pixel_grid(voxels.shape)))
+        files = {"studyUID": "1.2", "seriesUID": f"1.2.{number}", "phase": phase}
+        lesion = {"lesion": {"0": {"category": 2, "bbox": {"3D_box": box}}}}
+        entries.append(files | {"pixel_spacing": [0.75 * step] * 2, "slice_thickness": 3, "annotation": lesion})
+    (tmp_path / "in/labels").mkdir()
+    (tmp_path / "in/labels/Annotation.json").write_text(json.dumps({"Annotation_info": {"MR1": entries, "MR2": [{}]}}))
+    study = library.import_study(tmp_path / "in", tmp_path / "study")
+    (case,) = study.cases
+    low, high = np.reshape(list(case.box_mm.values()), (2, 3))
+    assert (case.label, len(case.scans), (high - low).tolist()) == ("abscess", 8, [9, 6, 6])
+    for path in case.scans.values():
+        found = Lesion.from_mask(read_volume(path))
+        assert found.points_mm.mean(axis=0) == pytest.approx((low + high) / 2) and found.volume_mm3 == pytest.approx(
+            9 * 6 * 6
+        )
+    assert "incomplete" in problem_of(study, "MR2")

@@ -14,6 +14,8 @@ from .options import StudyFolder, named_values
 
 app = typer.Typer()
 
+Confirm = Annotated[bool, Option("--confirm", help="DICOM: accept the sequence names in series.csv.")]
+
 
 @app.command("import")
 def import_study(
@@ -31,12 +33,9 @@ def import_study(
     series: Annotated[
         Path | None, Option(metavar="STUDY", help="DICOM: name the series as this earlier study does.")
     ] = None,
-    confirm: Annotated[bool, Option("--confirm", help="DICOM: accept the sequence names in series.csv.")] = False,
+    confirm: Confirm = False,
 ) -> None:
     """Make a study from scans and a table."""
-    from ..imaging.scaling import describe_rule
-    from ..study.store import OVERVIEW
-
     with progress() as listener:
         result = library.import_study(
             source,
@@ -51,6 +50,23 @@ def import_study(
             confirm=confirm,
             listener=listener,
         )
+    _print_study(result, study)
+
+
+@app.command()
+def reimport(study: StudyFolder, confirm: Confirm = False) -> None:
+    """Repeat a study's last import, to take in new cases and your answers."""
+    from ..jobs.importing import import_again
+
+    with progress() as listener:
+        result = import_again(study, confirm=confirm, listener=listener)
+    _print_study(result, study)
+
+
+def _print_study(result: "library.Study", study: Path) -> None:
+    from ..imaging.scaling import describe_rule
+    from ..study.store import OVERVIEW
+
     print_problems(result.problems, study)
     counts = Counter(case.label or "unlabelled" for case in result.cases)
     print(f"Cases: {len(result.cases)} ({', '.join(f'{name}: {count}' for name, count in sorted(counts.items()))})")
@@ -89,7 +105,7 @@ def _print_series(study: Path) -> None:
     from ..study.dicom.decisions import SERIES, read_rules
 
     if proposed := [rule for rule in read_rules(study / SERIES) if rule.sequence and not rule.confirmed]:
-        print(f"Proposed from DICOM. Correct {study / SERIES} if need be, and import again with --confirm:")
+        print(f"Proposed from DICOM. Correct {study / SERIES} if need be, then run `reimport --confirm`:")
         width = max(len(rule.sequence) for rule in proposed)
         for rule in proposed:
             print(f"  {rule.sequence:{width}}  {rule.series} (in {rule.exams})")

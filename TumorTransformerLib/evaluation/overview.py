@@ -59,8 +59,8 @@ def write_overview(study: Study, listener: Listener) -> Path:
     looks = {case.id: look for case, look in zip(study.cases, found, strict=True)}
     outliers = _outliers(looks)
     flags = defaultdict(list)
-    for case, text in [*((p.case, p.problem) for p in study.problems if p.effect == "review"), *outliers]:
-        flags[case].append(text)
+    for name, text in [*((p.case, p.problem) for p in study.problems if p.effect == "review"), *outliers]:
+        flags[name].append(text)
     template = files(__package__).joinpath("overview.html").read_text("utf-8")
     page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
         study=study,

@@ -3,15 +3,17 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from ..errors import InputError
 from ..evaluation.overview import write_overview
-from ..files import PathLike
+from ..files import PathLike, read_versioned_json, write_bytes, write_json
 from ..progress import Listener, silent
 from ..study.intake import build_study, cases_of, of_classes, read_source
+from ..study.merging import IMPORTED, with_edits
 from ..study.sources import Request, remove_superseded
-from ..study.store import COHORT, DESCRIPTION, PROBLEMS, Study, write_problems
+from ..study.store import COHORT, DESCRIPTION, FORMAT, LAST_IMPORT, PROBLEMS, Study, write_problems
 from .guards import exclusive, nothing_usable
 
 
@@ -44,7 +46,21 @@ def import_study(
     table, earlier = (Path(path).absolute() if path else None for path in (labels, series))
     with exclusive(folder):
         request = Request(source, folder, table, label, listener, segment, earlier, confirm)
-        return _import(request, reference, dict(scaling or {}), classes)
+        options = {"labels": table and str(table), "label": label, "segment": segment, "classes": list(classes)}
+        remember = partial(write_json, folder / LAST_IMPORT, {"format": FORMAT, "source": str(source), **options})
+        # A first import may end with nothing but questions, and is then repeated with their answers.
+        if not (folder / DESCRIPTION).is_file():
+            remember()
+        result = _import(request, reference, dict(scaling or {}), classes)
+        remember()
+        return result
+
+
+def import_again(study: PathLike, *, confirm: bool = False, listener: Listener = silent) -> Study:
+    """Repeat the study's last import, to take in new files, new rows and answers."""
+    if not (path := Path(study) / LAST_IMPORT).is_file():
+        raise InputError(f"{study} holds no record of an import.", "Import it from its source.")
+    return import_study(study=study, confirm=confirm, listener=listener, **read_versioned_json(path, FORMAT))
 
 
 def overview(study: PathLike, *, listener: Listener = silent) -> Path:
@@ -71,9 +87,14 @@ def _import(request: Request, reference: str | None, scaling: dict[str, str], cl
         if is_new := not (folder / DESCRIPTION).is_file():
             write_problems(folder, result.problems)
         raise nothing_usable(result.problems, folder / PROBLEMS if is_new else None)
-    if kept := result.save():
+    imported = result.table()
+    result, edited = with_edits(result)
+    if edited:
+        listener(f"Your edits to {edited} cases were carried over.")
+    if kept := result.save(imported):
         listener(f"{COHORT} had been edited since the last import. That version is kept as {kept.name}.")
     else:
-        remove_superseded(folder, {path for case in offered for path in case.files})
+        remove_superseded(folder, {path for case in (*offered, *result.cases) for path in case.files})
+    write_bytes(folder / IMPORTED, imported)
     write_overview(result, listener)
     return result

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -35,6 +35,15 @@ class _Checked:
     cases: list[Case] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     on_mask_grid: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Examined:
+    segments: list[str]
+    on_mask_grid: list[str]
+    skew_degrees: dict[str, float]
+    faults: dict[str, tuple[str, str]]
+    """The problem and remedy, for each sequence that cannot hold the lesion as its reference."""
 
 
 def read_source(request: Request) -> Cohort:
@@ -100,7 +109,7 @@ def build_study(
     """Check every header and mask, and settle the reference sequence and the intensity rules."""
     present = Counter(name for case in cases for name in case.scans)
     chosen = _named_sequence(reference, list(present)) if reference and cases else None
-    memo = Memo(folder, "checks-1")
+    memo = Memo(folder, "checks-2")
     checks = in_parallel(lambda case: _check(case, chosen, memo), cases, listener, "Checking cases")
     usable, repeated = _with_unique_ids([case for check in checks for case in check.cases])
     problems = problems + [problem for check in checks for problem in check.problems] + repeated
@@ -144,36 +153,38 @@ def _named_sequence(name: str, sequences: list[str]) -> str:
 
 
 def _check(case: Case, reference: str | None, memo: Memo) -> _Checked:
-    question = (list(case.scans), reference, bool(case.label), case.segment, case.box_mm, case.point_mm)
+    question = (list(case.scans), bool(case.label), case.segment, case.box_mm, case.point_mm)
     try:
-        segments, on_mask_grid, skews = memo.get(question, case.files, lambda: _examine(case, reference))
+        found = _Examined(**memo.get(question, case.files, lambda: asdict(_examine(case))))
     except InputError as error:
         return _Checked(problems=[error.about(case.id)])
+    # Until the reference is settled, any sequence may be the one that holds the lesion.
+    anchors = [reference] if reference in case.scans else list(case.scans)
+    if all(anchor in found.faults for anchor in anchors):
+        return _Checked(problems=[InputError(*found.faults[anchors[0]]).about(case.id)])
     remedy = "Its crops are resampled with anatomy in place."
     notes = [
         Problem(case.id, f"The axes of {name} are {degrees:.2g} degrees from perpendicular.", remedy, "note")
-        for name, degrees in skews.items()
+        for name, degrees in found.skew_degrees.items()
         if degrees > NOTABLE_SKEW_DEGREES
     ]
-    return _Checked(_separated(case, segments), notes, on_mask_grid)
+    return _Checked(_separated(case, found.segments), notes, found.on_mask_grid)
 
 
-def _examine(case: Case, reference: str | None) -> tuple[list[str], list[str], dict[str, float]]:
-    """The mask's segments, the sequences that share its grid, and each sequence's skew."""
+def _examine(case: Case) -> _Examined:
     grids = {name: read_grid(path) for name, path in case.scans.items()}
     mask = MaskFile.read(case.mask) if case.mask else None
     segments = [segment.name for segment in mask.segments] if mask else []
-    anchors = [reference] if reference in grids else list(grids)
-    for lesion_case in _separated(case, segments):
-        # Until the reference is settled, any sequence may be the one that holds the lesion.
-        for anchor in anchors[1:]:
-            with suppress(InputError):
-                lesion_of(lesion_case, mask, grids, anchor)
-                break
-        else:
-            lesion_of(lesion_case, mask, grids, anchors[0])
     on_mask_grid = [name for name, grid in grids.items() if mask and mask.grid.matches(grid)]
-    return segments, on_mask_grid, {name: grid.skew_degrees for name, grid in grids.items()}
+    faults = {}
+    # A mask on a sequence's own grid lies in that sequence's space, whichever is the reference.
+    for anchor in on_mask_grid[:1] or grids:
+        try:
+            for lesion_case in _separated(case, segments):
+                lesion_of(lesion_case, mask, grids, anchor)
+        except InputError as error:
+            faults |= dict.fromkeys(grids if on_mask_grid else [anchor], (error.problem, error.remedy))
+    return _Examined(segments, on_mask_grid, {name: grid.skew_degrees for name, grid in grids.items()}, faults)
 
 
 def _separated(case: Case, segments: list[str]) -> list[Case]:

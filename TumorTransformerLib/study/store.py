@@ -13,7 +13,7 @@ from .tables import read_table, table_bytes, write_table
 
 FORMAT = 1
 DESCRIPTION, COHORT, PROBLEMS = "study.json", "cohort.csv", "problems.csv"
-OVERVIEW = "overview.html"
+OVERVIEW, LAST_IMPORT = "overview.html", "import.json"
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,10 @@ class Study:
         if not (folder / DESCRIPTION).is_file():
             raise InputError(f"{folder} is not a study.", "Make one with `tumor-transformer import`.")
         description = read_versioned_json(folder / DESCRIPTION, FORMAT)
-        scaling = with_overrides(description["scaling"], description["scaling"])
         table = read_table(folder / COHORT, lambda row: "case" in row)
+        if not set(description["scaling"]) <= set(table.columns):
+            description = description.get("earlier", description)
+        scaling = with_overrides(description["scaling"], description["scaling"])
         if lost := [column for column in ("case", *scaling) if column not in table.columns]:
             raise InputError(f"{table.path} has lost its column {lost[0]}.", "Put it back, or import again.")
         cases, problems = cases_from_rows(table.rows, table.lines, list(scaling), folder)
@@ -51,25 +53,38 @@ class Study:
             folder, description["reference"], scaling, cases, earlier + problems, description.get("has_geometry", True)
         )
 
-    def save(self) -> Path | None:
-        """Returns where a hand-edited cohort table was kept, if this replaced one."""
-        rows = [case.to_row(self.folder) for case in self.cases]
-        used = [c for c in KNOWN_COLUMNS if c in ("case", "patient", "label") or any(row.get(c) for row in rows)]
-        others = dict.fromkeys(column for case in self.cases for column in case.others if column not in KNOWN_COLUMNS)
-        cohort = table_bytes([*used, *self.sequences, *others], rows)
+    def save(self, imported: bytes | None = None) -> Path | None:
+        """Returns where a hand-edited cohort table was kept, if this replaced one.
+
+        `imported` is the table without the user's edits, if it has any.
+        """
+        cohort = self.table()
         kept = self._keep_edits(cohort)
         description = {
             "format": FORMAT,
             "reference": self.reference,
             "scaling": self.scaling,
             "has_geometry": self.has_geometry,
-            "imported_cohort": digest(cohort.hex()),
+            "imported_cohort": digest((imported or cohort).hex()),
             "problems": [asdict(problem) for problem in self.problems],
         }
-        write_json(self.folder / DESCRIPTION, description)
+        path = self.folder / DESCRIPTION
+        # Two files cannot change at once. Until the table has, the description keeps the one that fits the old table.
+        stored = read_versioned_json(path, FORMAT) if (self.folder / COHORT).is_file() else {}
+        earlier = stored.get("earlier", stored)
+        write_json(path, description | ({"earlier": earlier} if earlier else {}))
         write_bytes(self.folder / COHORT, cohort)
+        if earlier:
+            write_json(path, description)
         write_problems(self.folder, self.problems)
         return kept
+
+    def table(self) -> bytes:
+        """The content of cohort.csv."""
+        rows = [case.to_row(self.folder) for case in self.cases]
+        used = [c for c in KNOWN_COLUMNS if c in ("case", "patient", "label") or any(row.get(c) for row in rows)]
+        others = dict.fromkeys(column for case in self.cases for column in case.others if column not in KNOWN_COLUMNS)
+        return table_bytes([*used, *self.sequences, *others], rows)
 
     def reference_of(self, case: Case) -> str:
         """The study's reference sequence, or the case's first if it lacks that one."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ...errors import InputError, listing
 from ...imaging.scaling import natural_order
-from ..cases import KNOWN_COLUMNS, text_key
+from ..cases import KNOWN_COLUMNS, text_key, usual_spellings
 from ..sources import Row
 from ..tables import parse_number, read_table, write_table
 
@@ -46,14 +46,15 @@ def read_rules(path: Path) -> list[Rule]:
     rules = []
     for row in _rows(path, ("series", "sequence")):
         sequence, proposed = row["sequence"].strip("-"), row.get("proposed", "")
-        if text_key(sequence) in KNOWN_COLUMNS:
-            raise InputError(f"A sequence cannot be called {sequence}.", f"Give it another name in {path}.")
+        _check_name(sequence, path)
         agreed = sequence != proposed or text_key(row.get("confirmed", "")) not in ("", "no", "false", "0")
         rules.append(Rule(row["series"], sequence, proposed, int(parse_number(row.get("exams", "")) or 0), agreed))
     return rules
 
 
-def write_rules(path: Path, rules: Iterable[Rule]) -> None:
+def write_rules(path: Path, rules: Sequence[Rule]) -> None:
+    for rule in rules:
+        _check_name(rule.sequence, path)
     ordered = sorted(rules, key=lambda rule: (not rule.sequence, natural_order(f"{rule.sequence} {rule.series}")))
     rows = [asdict(rule) | {"confirmed": "yes" if rule.confirmed else "no"} for rule in ordered]
     write_table(path, [field.name for field in fields(Rule)], rows)
@@ -73,7 +74,8 @@ def merged_rules(proposals: Sequence[Rule], earlier: Sequence[Rule]) -> list[Rul
         known = proposal.sequence in in_use and key not in left_out
         name = renamed.get(proposal.sequence, proposal.sequence if known or not confirmed else "")
         rules[key] = replace(proposal, sequence=name, proposed=name)
-    return list(rules.values())
+    spelling = usual_spellings(rule.sequence for rule in rules.values())
+    return [replace(rule, sequence=spelling[rule.sequence]) if rule.confirmed else rule for rule in rules.values()]
 
 
 def read_choices(study: Path) -> list[Choice]:
@@ -169,6 +171,11 @@ class Key:
         name = self._rows.get(identity, {}).get("case") or next(name for name in names if name not in self._by_case)
         self._rows[identity] = self._by_case[name] = facts | {"case": name, "identity": identity}
         return name
+
+
+def _check_name(sequence: str, path: Path) -> None:
+    if text_key(sequence) in KNOWN_COLUMNS:
+        raise InputError(f"A sequence cannot be called {sequence}.", f"Give it another name in {path.name}.")
 
 
 def _starts(option: str, answer: str) -> bool:

@@ -54,8 +54,11 @@ _PER_FRAME = {
 _MAGIC = slice(128, 132)
 _SYNTAX: Any = [0x00020010]
 _FIRST_BYTES = 16_384
+_NO_LENGTH = 0xFFFFFFFF
 _GE_B_FLAG = 1_000_000_000
 _SECONDS_A_DAY = 86_400
+
+_last_sequences: dict[tuple[bytes, bool], bytes] = {}
 
 
 def is_dicom(path: Path) -> bool:
@@ -144,7 +147,7 @@ def _quickly(file: BinaryIO) -> Header | None:
     if syntax in (uid.ExplicitVRBigEndian, uid.DeflatedExplicitVRLittleEndian):
         return None
     implicit, header, charset = syntax == uid.ImplicitVRLittleEndian, {}, b""
-    for element in data_element_generator(file, implicit, True, specific_tags=_TAGS):
+    for element in _wanted_elements(file, implicit):
         name, value = _NAMES[int(element.tag)], element.value
         if value:
             charset = value if name == "SpecificCharacterSet" else charset
@@ -161,6 +164,24 @@ def _quickly(file: BinaryIO) -> Header | None:
         if len(file.read(8)) < 8:
             return None
     return header
+
+
+def _wanted_elements(file: BinaryIO, implicit: bool) -> Iterator[Any]:
+    """A sequence that states no length must be parsed to find its end, unless it is the one that the last file had."""
+    while True:
+        yield from data_element_generator(file, implicit, True, lambda _, __, n: n == _NO_LENGTH, specific_tags=_TAGS)
+        start, tag = file.tell(), file.read(4)
+        if len(tag) < 4:
+            return
+        known = _last_sequences.get((tag, implicit))
+        if known is None or file.read(len(known)) != known:
+            file.seek(start)
+            next(data_element_generator(file, implicit, True))
+            end = file.tell()
+            if end - start < _FIRST_BYTES and file.read(1):
+                file.seek(start + 4)
+                _last_sequences[tag, implicit] = file.read(end - start - 4)
+            file.seek(end)
 
 
 def _unpacked(name: str, value: bytes) -> str:

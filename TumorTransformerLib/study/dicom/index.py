@@ -9,14 +9,12 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from ...errors import InputError
-from ...progress import MOST_WORKERS, Listener, Stage, silent
+from ...progress import Listener, Stage, silent
 from ..store import DESCRIPTION
 from .headers import Header, read_header
 
 SLICER_DATABASE = "ctkDICOM.sql"
 
-_BATCH = 250
-_WORTH_PROCESSES = 5_000
 _SCHEMA = """
     CREATE TABLE IF NOT EXISTS files
         (path BLOB PRIMARY KEY, stamp TEXT, exam TEXT, series TEXT, header TEXT, fault TEXT);
@@ -52,8 +50,8 @@ class Index:
     def __init__(self, study: Path) -> None:
         self._path = study / "cache" / "dicom-index-1.sqlite"
 
-    def update(self, files: Iterable[str], listener: Listener) -> int:
-        """Make it list exactly these files. Returns how many had to be read."""
+    def update(self, files: Iterable[str], listener: Listener) -> None:
+        """Make it list exactly these files."""
         self._path.parent.mkdir(parents=True, exist_ok=True)
         with self._connected() as database:
             database.executescript(_SCHEMA)
@@ -62,11 +60,9 @@ class Index:
             database.execute(f"CREATE TEMP TABLE unread AS SELECT path, seen.stamp {_CHANGED}")
             (count,) = database.execute("SELECT COUNT(*) FROM unread").fetchone()
             stage = Stage(listener if count else silent, "Reading DICOM headers", count)
-            for entries in _read_all(database, count):
-                database.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?)", entries)
-                for _ in entries:
-                    stage.advance()
-            return int(count)
+            for path, stamp in database.execute("SELECT * FROM unread"):
+                database.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?)", _entry(path, stamp))
+                stage.advance()
 
     def exams(self) -> list[str]:
         return [exam for (exam,) in self._rows("SELECT DISTINCT exam FROM files WHERE exam IS NOT NULL")]
@@ -134,37 +130,19 @@ def _stamped(files: Iterable[str]) -> Iterator[tuple[bytes, str]]:
         yield os.fsencode(path), stamp
 
 
-def _read_all(database: sqlite3.Connection, count: int) -> Iterator[list[_Entry]]:
-    unread = database.execute("SELECT * FROM unread")
-    batches = iter(lambda: unread.fetchmany(_BATCH), [])
-    if count < _WORTH_PROCESSES:
-        yield from map(_read, batches)
-        return
-    # Parsing holds the GIL. joblib's processes, unlike the standard library's, start from any script.
-    from joblib import Parallel, cpu_count, delayed
-
-    workers = min(cpu_count(), MOST_WORKERS)
-    with Parallel(workers) as parallel:
-        while some := list(itertools.islice(batches, 8 * workers)):
-            yield from parallel(map(delayed(_read), some))
-
-
-def _read(batch: list[tuple[bytes, str]]) -> list[_Entry]:
-    entries: list[_Entry] = []
-    for path, stamp in batch:
-        header, fault = None, None
-        try:
-            header = read_header(os.fsdecode(path))
-        except OSError as error:
-            # It may open next time, on a share that is back or with the right permissions.
-            fault, stamp = f"It cannot be read ({error.strerror or 'cut short'}).", ""
-        except Exception as error:  # a damaged file can make pydicom raise anything
-            fault = f"Its header is damaged ({type(error).__name__})."
-        if header and header.get("StudyInstanceUID") and header.get("SeriesInstanceUID"):
-            # Bad anonymisers give different patients one study UID.
-            exam = f"{header['StudyInstanceUID']} {header['patient']}"
-            entries.append((path, stamp, exam, header["SeriesInstanceUID"], json.dumps(header), None))
-        else:
-            cut = "Its header is cut short, or names no series." if header and "SOPClassUID" in header else None
-            entries.append((path, stamp, None, None, None, fault or cut))
-    return entries
+def _entry(path: bytes, stamp: str) -> _Entry:
+    header, fault = None, None
+    try:
+        header = read_header(os.fsdecode(path))
+    except OSError as error:
+        # It may open next time, on a share that is back or with the right permissions.
+        fault, stamp = f"It cannot be read ({error.strerror or 'cut short'}).", ""
+    except Exception as error:  # a damaged file can make pydicom raise anything
+        fault = f"Its header is damaged ({type(error).__name__})."
+    if header and header.get("StudyInstanceUID") and header.get("SeriesInstanceUID"):
+        # Bad anonymisers give different patients one study UID.
+        exam = f"{header['StudyInstanceUID']} {header['patient']}"
+        return path, stamp, exam, header["SeriesInstanceUID"], json.dumps(header), None
+    if header and "SOPClassUID" in header:
+        fault = "Its header is cut short, or names no series."
+    return path, stamp, None, None, None, fault

@@ -69,9 +69,9 @@ def read_stack(frames: Sequence[Header], placement: Placement) -> Volume:
     order = np.argsort(placement.slots)
     kind = np.result_type(*{plane.dtype for plane in slices.values()})
     voxels = np.empty(placement.grid.shape, kind)
-    for k, at in enumerate(np.interp(range(len(voxels)), placement.slots[order], range(len(order)))):
-        below, share = slices[order[int(at)]], at % 1
-        mixed = (1 - share) * below + share * slices[order[int(at) + 1]] if share else below
+    for k, rank in enumerate(np.interp(range(len(voxels)), placement.slots[order], range(len(order)))):
+        below, share = slices[order[int(rank)]], rank % 1
+        mixed = (1 - share) * below + share * slices[order[int(rank) + 1]] if share else below
         voxels[k] = np.rint(mixed) if share and kind.kind != "f" else mixed
     return Volume(voxels, placement.grid)
 

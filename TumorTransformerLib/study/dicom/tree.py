@@ -28,7 +28,7 @@ from .stacks import Stack, description, split_series
 UNREAD = "unread-files.csv"
 
 _IDENTIFYING = re.compile(
-    r"name|birth|^(dob|mrn|ssn|id|exam|image|file|nom|prenom)$|date|datum|accession|address|phone|mail|initials|uid$"
+    r"name|birth|^(dob|mrn|ssn|id|image|file|nom|prenom)$|date|datum|accession|address|phone|mail|initials|uid$"
     r"|^(patient|subject|pat|case|hospital|record)(id|no|nr|number)"
 )
 _ANSWER = f"Answer in {CHOICES}, or in Slicer's Cases panel, and import again."
@@ -72,6 +72,8 @@ class _Intake:
         if self._table:
             matches, rest, problems = match_table(self._request, self._table, exams, self._key, self._questions)
             self._problems += problems
+            if private := [column for column in (matches[0].row if matches else ()) if _identifies(column)]:
+                self._request.listener(f"Left out of the study, as they may identify patients: {listing(private)}.")
             # Slicer's database holds everyone the user has ever looked at.
             rest = [] if slicer_database(self._request.source) else rest
             for exam in rest:
@@ -158,7 +160,9 @@ class _Intake:
             problem = (
                 f"Which sequence each series is has been proposed, but not confirmed, for {count} kinds of series."
             )
-            self._note(SERIES, problem, "Correct that file if need be, then import again with --confirm.")
+            self._note(
+                SERIES, problem, "Correct them if need be, and confirm them in Slicer or with `reimport --confirm`."
+            )
         return list(dict.fromkeys(rule.sequence for rule in rules if rule.sequence and rule.exams))
 
     def _volume_job(self, name: str, matches: list[Match]) -> _Job:
@@ -253,7 +257,7 @@ class _Intake:
             return drawn
         unclear = InputError(
             f"Its diagnosis could belong to any of {len(drawn)} segments: {listing(lesion.name for lesion in drawn)}.",
-            f"Name one with --segment or in a `segment` column. Or: {_ANSWER}",
+            f"{_ANSWER} Or name one with --segment, or in a `segment` column.",
         )
         return [drawn[self._questions.ask(case, LESION, [lesion.title for lesion in drawn], unclear)]]
 
@@ -305,8 +309,7 @@ class _Intake:
         kept = {
             column: cell
             for column, cell in row.items()
-            if column == "label"
-            or not (_IDENTIFYING.search(column_key(column)) or (len(cell) > 4 and id_key(cell) in private))
+            if column == "label" or not (_identifies(column) or (len(cell) > 4 and id_key(cell) in private))
         }
         lesion = f"{patient}_{digest(row['lesion'])[:6]}" if given(row.get("lesion", "")) else ""
         return kept | {"case": case, "patient": patient, "exam": exam_name, "lesion": lesion, "mask": ""}
@@ -318,6 +321,10 @@ def _run(job: _Job) -> _Result:
         return work()
     except InputError as error:
         return [], [error.about(case)]
+
+
+def _identifies(column: str) -> bool:
+    return _IDENTIFYING.search(column_key(column)) is not None
 
 
 def _described(row: Row) -> str:
