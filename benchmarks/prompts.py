@@ -27,6 +27,7 @@ from TumorTransformerLib.models.pg3d.atlas import Atlas, References
 from TumorTransformerLib.models.pg3d.poses import common_frame, warp
 
 REFERENCES, TARGETS = 40, 3
+SAMPLES = 8000
 
 
 def posed(scan: Volume, grid: Grid, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -39,16 +40,14 @@ def posed(scan: Volume, grid: Grid, random: np.random.Generator) -> tuple[np.nda
 
 
 def mutual_information(fixed: sitk.Image, moving: sitk.Image) -> np.ndarray:
-    """The settings of SimpleITK's introductory notebook, with more samples for so small a volume."""
+    """Of the optimisers and sampling rates tried, the quickest that came within a millimetre."""
     method = sitk.ImageRegistrationMethod()
-    method.SetMetricAsMattesMutualInformation(50)
+    method.SetMetricAsMattesMutualInformation(24)
     method.SetMetricSamplingStrategy(method.RANDOM)
-    method.SetMetricSamplingPercentage(0.2, 1)
+    method.SetMetricSamplingPercentage(min(1.0, SAMPLES / fixed.GetNumberOfPixels()), 1)
     method.SetInterpolator(sitk.sitkLinear)
-    method.SetOptimizerAsGradientDescent(1.0, 100, 1e-6, 10)
+    method.SetOptimizerAsRegularStepGradientDescent(2.0, 1e-3, 200, 0.7, 1e-9)
     method.SetOptimizerScalesFromPhysicalShift()
-    method.SetShrinkFactorsPerLevel([2, 1])
-    method.SetSmoothingSigmasPerLevel([1, 0])
     method.SetInitialTransform(sitk.CenteredTransformInitializer(fixed, moving, sitk.Euler3DTransform()))
     transform = method.Execute(fixed, moving)
     sitk.Resample(moving, fixed, transform)

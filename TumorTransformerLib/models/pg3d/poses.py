@@ -73,6 +73,7 @@ def shrunk(volumes: Tensor, side: int) -> Tensor:
 class _Level:
     def __init__(self, frame: Tensor, generators: Tensor, side: int, steps: int) -> None:
         self._side, self._steps, self._generators = side, steps, generators
+        self._is_finest = side == _LEVELS[-1][0]
         small = self._smoothed(frame[None])[0]
         self._points = _points(small.shape, small.device)
         slopes = torch.stack(
@@ -82,9 +83,13 @@ class _Level:
             ]
         ).flatten(1)
         jacobian = ((generators @ self._points.T)[:, :3] * slopes).sum(dim=1)
-        # A volume is the frame times a gain, plus an offset, plus the Jacobian times the step.
-        self._solver = torch.linalg.pinv(_centred(torch.cat([small.view(1, -1), jacobian])).cpu()).to(small.device)
-        self._frame = functional.normalize(_centred(small.flatten()), dim=0)
+        # A volume is the frame times a gain, plus an offset, plus the Jacobian times the step. Once the two nearly
+        # match, the gain may slope, as a coil's does. Any earlier, a slope would be mistaken for a shift.
+        ramps = self._points.T[: 3 - (small.shape[0] == 1)] if self._is_finest else self._points.T[:0]
+        looks = _centred(small.flatten() * torch.cat([self._points.T[3:], ramps]))
+        inverse = torch.linalg.pinv(torch.cat([looks, _centred(jacobian)]).cpu()).to(small.device)
+        self._solver = torch.cat([inverse[:, :1], inverse[:, len(looks) :]], dim=1)
+        self._looks = torch.linalg.qr(looks.T.cpu()).Q.to(small.device)
 
     def refine(self, volumes: Tensor, poses: Tensor) -> tuple[Tensor, Tensor]:
         """`poses` is (batch, start, 4, 4). Returns the best that each start reached, and its correlation."""
@@ -93,10 +98,10 @@ class _Level:
         for _ in range(self._steps + 1):
             grid = (self._points @ poses[:, :, :3].mT).flatten(1, 2)
             values = _centred(_sampled(small, grid, "border").view(*poses.shape[:2], -1))
-            scores = functional.normalize(values, dim=2) @ self._frame
+            solution = values @ self._solver
+            scores = (functional.normalize(values, dim=2) @ self._looks).norm(dim=2) * solution[..., 0].sign()
             best = torch.where((scores > best_scores)[..., None, None], poses, best)
             best_scores = torch.maximum(scores, best_scores)
-            solution = values @ self._solver
             step = solution[..., 1:] / solution[..., :1].clamp(min=1e-6)
             step = step * (_LONGEST_STEP / step.norm(dim=2, keepdim=True).clamp(min=_LONGEST_STEP))
             poses = poses @ torch.matrix_exp(-torch.tensordot(step, self._generators, 1))
@@ -105,7 +110,7 @@ class _Level:
     def _smoothed(self, volumes: Tensor) -> Tensor:
         small = shrunk(volumes, self._side)
         for dim, length in enumerate(small.shape[1:], 1):
-            if length > 2:
+            if length > 2 and not self._is_finest:
                 padded = torch.cat([small.narrow(dim, 0, 1), small, small.narrow(dim, length - 1, 1)], dim)
                 small = (padded.narrow(dim, 0, length) + 4 * small + padded.narrow(dim, 2, length)) / 6
         return small
