@@ -109,7 +109,9 @@ def test_two_series_that_compete_are_asked_about(tmp_path):
     assert len(list((study.folder / "images/P0002").glob("*.nii.gz"))) == 1
 
 
-@pytest.mark.parametrize("written", ["2024-09-20", "20.09.2024", "9/20/24", "20240920", "a7001240920", ""])
+@pytest.mark.parametrize(
+    "written", ["2024-09-20", "20.09.2024", "9/20/24", "20-Sep-2024", "20240920", "a7001240920", ""]
+)
 def test_two_exams_that_compete_are_told_apart_by_the_table_or_asked_about(tmp_path, written):
     for seed, date in enumerate(("20240305", "20240920")):
         Exam(tmp_path / "in", date=date).add(1, "t2", volume(seed))
@@ -117,7 +119,7 @@ def test_two_exams_that_compete_are_told_apart_by_the_table_or_asked_about(tmp_p
     if not written:
         with pytest.raises(library.InputError, match="any of 2 exams"):
             imported(tmp_path)
-        answer(tmp_path / "study", "2024-09-20")
+        answer(tmp_path / "study", "20/09/2024")
     (case,) = imported(tmp_path).cases
     assert_same(case.scans["T2"], volume(1))
 
@@ -220,6 +222,17 @@ def test_a_markups_file_beside_the_dicom_files_marks_the_lesion(tmp_path):
     markups = {"markups": [{"type": "Fiducial", "coordinateSystem": "RAS", "controlPoints": points}]}
     (tmp_path / "in/a/F.mrk.json").write_text(json.dumps(markups))
     assert list(imported(tmp_path).cases[0].point_mm.values()) == pytest.approx(CENTRE_MM)
+
+
+def test_a_mask_is_not_given_to_a_patients_other_exam(tmp_path):
+    for date in ("20240305", "20240920"):
+        exam = Exam(tmp_path / "in", date=date)
+        exam.add(1, "t2", FrameOfReferenceUID="1.2.3")
+    exam.add_structures(9, 1, {"GTV": [[(2, 2, 2), (2, 2, 9), (2, 9, 9)]]})
+    save(tmp_path / "in/mask.nii.gz", LESION)
+    study = imported(tmp_path)
+    assert [case.is_marked for case in study.cases] == [False, True]
+    assert "beside several exams" in problem_of(study, "source")
 
 
 def test_slicers_database_gives_the_patients_of_the_table_and_is_not_changed(tmp_path):

@@ -6,7 +6,7 @@ import SimpleITK as sitk
 from pydicom.pixels import convert_color_space
 
 import TumorTransformerLib as library
-from TumorTransformerLib.imaging.reading import read_file
+from TumorTransformerLib.imaging.reading import read_file, write_picture
 
 from .dicom_files import Exam, item, shared
 from .helpers import problem_of, write_rows
@@ -79,9 +79,11 @@ def test_ybr_is_converted_once(tmp_path):
 
 def test_the_pictures_of_a_row_are_views_of_one_lesion(tmp_path):
     exam = Exam(tmp_path / "in")
-    exam.add_ultrasound(speckle(40, 60), "MONOCHROME2", **REGIONS)
+    still = exam.add_ultrasound(speckle(40, 60), "MONOCHROME2", **REGIONS)
+    write_picture(still.with_name(f"{still.name}_mask.png"), np.eye(40, 60, dtype=np.uint8))
     exam.add_ultrasound(speckle(3, 40, 60), "MONOCHROME2", **REGIONS)
     assert [case.others["lesion"] for case in imported(tmp_path).cases] == ["P0001_L1", *["P0001_L2"] * 3]
+    assert [case.is_marked for case in imported(tmp_path).cases] == [True, False, False, False]
     write_rows(tmp_path / "in/labels.csv", [{"patient": "7001", "label": "4a"}])
     found = [(case.patient, case.label, case.others["lesion"], case.pixel_mm) for case in imported(tmp_path).cases]
     assert found == [("P0001", "4a", "P0001_L1", 0.08)] * 4

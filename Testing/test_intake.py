@@ -38,6 +38,20 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, content):
     assert rows == [{"case": "007", "label": "bénin"}, {"case": "010", "label": "HCC"}]
 
 
+@given(st.text(st.characters(min_codepoint=0x4E00, max_codepoint=0x9FA5), min_size=1, max_size=6))
+@example("薄剑懊廖薄")
+def test_utf_8_is_never_taken_for_another_encoding(tmp_path_factory, text):
+    (path := tmp_path_factory.mktemp("table") / "t.csv").write_bytes(
+        f"Patient ID,Diagnosis\n007,{text}\n010,HCC\n".encode()
+    )
+    assert read_cohort_table(path, None).rows[0]["label"] == text
+
+
+def test_a_study_may_lie_inside_its_source(tmp_path):
+    write_case(tmp_path / "a")
+    assert library.import_study(tmp_path, tmp_path / "study").problems == []
+
+
 def test_a_workbook_with_a_cover_sheet_a_title_and_merged_cells_is_read(tmp_path):
     workbook = openpyxl.Workbook()
     workbook.active.append(["Notes", "by", "the resident"])

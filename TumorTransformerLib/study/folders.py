@@ -9,7 +9,7 @@ from ..imaging.markups import is_markups
 from .cases import KNOWN_COLUMNS, given, id_key, text_key, usual_spellings
 from .columns import file_stem, image_stem, is_mask_name, mask_suffix, read_cohort_table
 from .sources import SINGLE_SEQUENCE, Cohort, Request, Row, visible
-from .store import DESCRIPTION
+from .store import is_study
 
 SNAPSHOT_ENDINGS = (".png", ".jpg", ".jpeg", ".bmp")
 
@@ -58,7 +58,7 @@ def join_labels(folders: dict[str, CaseFiles], request: Request) -> Cohort:
 
 
 def _subfolders(source: Path) -> list[Path]:
-    return [path for path in visible(source.iterdir()) if path.is_dir() and not (path / DESCRIPTION).exists()]
+    return [path for path in visible(source.iterdir()) if path.is_dir() and not is_study(path)]
 
 
 def _case_folders(source: Path) -> dict[str, CaseFiles]:

@@ -176,7 +176,7 @@ def _examine(case: Case) -> _Examined:
     mask = MaskFile.read(case.mask) if case.mask else None
     segments = [segment.name for segment in mask.segments] if mask else []
     on_mask_grid = [name for name, grid in grids.items() if mask and mask.grid.matches(grid)]
-    faults = {}
+    faults: dict[str, tuple[str, str]] = {}
     # A mask on a sequence's own grid lies in that sequence's space, whichever is the reference.
     for anchor in on_mask_grid[:1] or grids:
         try:

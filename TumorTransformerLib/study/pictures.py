@@ -8,7 +8,7 @@ from ..errors import Problem
 from .columns import image_stem, is_mask_name, mask_owners, mask_suffix
 from .folders import SNAPSHOT_ENDINGS, CaseFiles, join_labels, without_case_name
 from .sources import SINGLE_SEQUENCE, Cohort, Request, visible
-from .store import DESCRIPTION
+from .store import is_study
 
 _BY_FOLDER = "folder"
 _MASK_FOLDERS = {"mask", "masks", "label", "labels", "seg", "segmentation", "segmentations", "gt", "annotations"}
@@ -58,7 +58,7 @@ def read(request: Request) -> Cohort:
 
 
 def _images(folder: Path) -> list[Path]:
-    if not folder.is_dir() or (folder / DESCRIPTION).exists():
+    if not folder.is_dir() or is_study(folder):
         return []
     return [
         image

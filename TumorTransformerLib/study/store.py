@@ -105,6 +105,11 @@ class Study:
         return kept
 
 
+def is_study(folder: Path) -> bool:
+    """Even one whose first import has not finished."""
+    return (folder / DESCRIPTION).exists() or (folder / LAST_IMPORT).exists()
+
+
 def write_problems(folder: Path, problems: Iterable[Problem]) -> None:
     write_table(folder / PROBLEMS, ("case", "problem", "remedy", "effect"), map(asdict, problems))
 

@@ -27,6 +27,7 @@ TABLE_ENDINGS = (".csv", ".tsv", ".txt", *WORKBOOK_ENDINGS)
 
 _HEADER_WITHIN_ROWS = 50
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _FILLED_CELL = re.compile(rb'c r="([A-Z]{1,3})(\d+)"[^>/]*>')
 _FORMULA = re.compile(r"'*[=+\-@]")
@@ -97,6 +98,17 @@ def parse_number(text: str) -> float | None:
     return float(text) if _NUMBER.fullmatch(text) else None
 
 
+def names_date(text: str, date: str) -> bool:
+    """Whether `text` is this YYYYMMDD date in any order it could be read in: 01/02/2024 is never settled by a guess."""
+    if not re.fullmatch(r"\d{8}", date):
+        return False
+    year, month, day = int(date[:4]), int(date[4:6]), int(date[6:])
+    words = re.findall(rf"\d+|{'|'.join(_MONTHS)}", text.casefold())[:3]
+    parts = [int(word) if word.isdecimal() else _MONTHS.index(word) + 1 for word in words]
+    orders = [[year, month, day], *([a, b, y] for a, b in ((day, month), (month, day)) for y in (year, year % 100))]
+    return text == date or parts in orders
+
+
 def _table(path: Path, rows: Rows, header_index: int) -> Table:
     header = rows[header_index]
     columns = [name for name in header if name]
@@ -127,10 +139,11 @@ def _content(path: Path) -> bytes:
 
 
 def _text(path: Path) -> str:
-    match = from_bytes(_content(path), cp_isolation=_ENCODINGS, threshold=math.inf).best()
-    if match is None:
+    readings = from_bytes(_content(path), cp_isolation=_ENCODINGS, threshold=math.inf)
+    if not readings:
         raise InputError(f"{path} is not a text table.", "Save it as CSV UTF-8, or as an Excel workbook.")
-    return str(match)
+    # Not the library's favourite, which can take short Chinese text in UTF-8 for Windows-1252.
+    return str(min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding)))
 
 
 def _splittings(path: Path) -> list[Rows]:

@@ -70,5 +70,6 @@ def masks(request: Request, case: Case, grids: Sequence[Grid]) -> dict[str, Path
     header = headers_of(case.mask)[0]
     if header.get("Modality") not in outlines.MODALITIES:
         return {"": case.mask}
-    drawn = lesions.on_grids(Path(header["path"]), "", case.segment, grids, "")
+    path = Path(header["path"])
+    drawn = lesions.on_grids(path, outlines.read_contents(path), case.segment, grids)
     return {lesion.name: Path(lesion.cells(request, case.id)["mask"]) for lesion in drawn}

@@ -9,7 +9,7 @@ from ...errors import InputError, listing
 from ...imaging.scaling import natural_order
 from ..cases import KNOWN_COLUMNS, text_key, usual_spellings
 from ..sources import Row
-from ..tables import parse_number, read_table, write_table
+from ..tables import names_date, parse_number, read_table, write_table
 
 SERIES, CHOICES, KEY = "series.csv", "choices.csv", "key.csv"
 NONE = "none"
@@ -179,7 +179,9 @@ def _check_name(sequence: str, path: Path) -> None:
 
 
 def _starts(option: str, answer: str) -> bool:
-    return any(f"{text} ".startswith((f"{answer} ", f"{answer},")) for text in (option, option.partition(" ")[2]))
+    first, _, rest = option.partition(" ")
+    is_start = any(f"{text} ".startswith((f"{answer} ", f"{answer},")) for text in (option, rest))
+    return is_start or names_date(answer, first.replace("-", ""))
 
 
 def _rows(path: Path, columns: Sequence[str]) -> list[Row]:

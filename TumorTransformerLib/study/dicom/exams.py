@@ -11,6 +11,7 @@ from ...files import digest
 from ..cases import given, id_key
 from ..columns import file_stem, read_cohort_table
 from ..sources import Request, Row
+from ..tables import names_date
 from . import outlines
 from .decisions import CHOICES, EXAM, Key, Questions
 from .headers import Header
@@ -149,12 +150,6 @@ def _choose_exam(exams: list[Exam], row: Row, owner: str, questions: Questions |
 
 
 def _is_meant(header: Header, wanted: str) -> bool:
-    """A date counts in every order that it could be read in, so that 01/02/2024 is never settled by a guess."""
-    date = header.get("StudyDate", "")
-    if id_key(wanted) in (id_key(header.get("AccessionNumber", "")), date):
-        return True
-    if not re.fullmatch(r"\d{8}", date):
-        return False
-    year, month, day = int(date[:4]), int(date[4:6]), int(date[6:])
-    parts = [int(part) for part in re.findall(r"\d+", wanted)[:3]]
-    return parts == [year, month, day] or any(parts in ([day, month, y], [month, day, y]) for y in (year, year % 100))
+    return id_key(wanted) == id_key(header.get("AccessionNumber", "")) or names_date(
+        wanted, header.get("StudyDate", "")
+    )

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ...errors import InputError
 from ...progress import Listener, Stage, silent
-from ..store import DESCRIPTION
+from ..store import is_study
 from .headers import Header, read_header
 
 SLICER_DATABASE = "ctkDICOM.sql"
@@ -38,7 +38,7 @@ def files_of(source: Path) -> Iterator[str]:
         yield str(source)
     visited = set()
     for folder, folders, files in () if database else os.walk(source, followlinks=True):
-        if DESCRIPTION in files or (real := os.path.realpath(folder)) in visited:
+        if is_study(Path(folder)) or (real := os.path.realpath(folder)) in visited:
             folders.clear()
             continue
         visited.add(real)

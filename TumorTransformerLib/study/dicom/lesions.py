@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from ...imaging.markups import is_markups, read_markups
 from ...imaging.masks import ALL_SEGMENTS, MaskFile
 from ...imaging.reading import write_nifti
 from ..cases import mark_cells, text_key
-from ..memo import stamp
+from ..memo import Memo, stamp
 from ..sources import Request, Row
 from . import outlines
 from .headers import Header
@@ -39,10 +39,10 @@ class Drawn:
         return f"{self.name} ({self.source})"
 
 
-def in_outline(header: Header, wanted: str, stacks: Sequence[Stack], used: Sequence[Stack]) -> list[Drawn]:
+def in_outline(header: Header, wanted: str, stacks: Sequence[Stack], used: Sequence[Stack], memo: Memo) -> list[Drawn]:
     """Empty if the object belongs to another frame of reference than the `used` stacks."""
     path = Path(header["path"])
-    contents = outlines.read_contents(path)
+    contents = outlines.Contents(**memo.get("contents", [path], lambda: asdict(outlines.read_contents(path))))
     shared = {stack.header.get("FrameOfReferenceUID") for stack in used} & set(contents.frames_of_reference)
     if not shared and not any(stack.header["SeriesInstanceUID"] in contents.series for stack in used):
         return []
@@ -53,10 +53,13 @@ def in_outline(header: Header, wanted: str, stacks: Sequence[Stack], used: Seque
     ]
     near.sort(key=lambda stack: stack.header["SeriesInstanceUID"] not in contents.series)
     grids = [stack.placement.grid for stack in near if isinstance(stack.placement, Placement)]
-    return on_grids(path, f"{header.get('Modality')} {series_name(header)}", wanted, grids, header["SOPInstanceUID"])
+    source = f"{header.get('Modality')} {series_name(header)}"
+    return on_grids(path, contents, wanted, grids, source, header["SOPInstanceUID"])
 
 
-def on_grids(path: Path, source: str, wanted: str, grids: Sequence[Grid], identity: str) -> list[Drawn]:
+def on_grids(
+    path: Path, contents: outlines.Contents, wanted: str, grids: Sequence[Grid], source: str = "", identity: str = ""
+) -> list[Drawn]:
     inputs = (stamp(path), [grid.to_json() for grid in grids])
     return [
         Drawn(
@@ -65,11 +68,11 @@ def on_grids(path: Path, source: str, wanted: str, grids: Sequence[Grid], identi
             digest(identity, numbers),
             partial(_mask_cells, partial(outlines.read_mask, path, numbers, grids), (inputs, numbers)),
         )
-        for name, numbers in _chosen(outlines.read_contents(path).segments, wanted).items()
+        for name, numbers in _chosen(dict(contents.segments), wanted).items()
     ]
 
 
-def in_file(path: Path, wanted: str) -> list[Drawn]:
+def in_file(path: Path, wanted: str, memo: Memo) -> list[Drawn]:
     if is_markups(path):
         with _without_path(path):
             marks = read_markups(path)
@@ -79,7 +82,7 @@ def in_file(path: Path, wanted: str) -> list[Drawn]:
             if not wanted or text_key(wanted) == text_key(name) or len(marks) == 1
         ]
     with _without_path(path):
-        names = [segment.name for segment in MaskFile.read(path).segments] or [""]
+        names = memo.get("segments", [path], lambda: [segment.name for segment in MaskFile.read(path).segments] or [""])
     return [
         Drawn(
             path.name,

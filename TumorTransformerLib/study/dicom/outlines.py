@@ -21,7 +21,7 @@ _ON_THE_GRID = 0.05  # voxels
 
 @dataclass(frozen=True)
 class Contents:
-    segments: dict[int, str]
+    segments: list[tuple[int, str]]
     frames_of_reference: list[str]
     series: list[str]
     """Those that it says it was drawn on."""
@@ -31,18 +31,14 @@ def read_contents(path: Path) -> Contents:
     with opened(path) as dataset:
         if dataset.Modality == "SEG":
             return Contents(
-                {
-                    item.SegmentNumber: item.get("SegmentLabel", "")
-                    for item in dataset.SegmentSequence
-                    if item.SegmentNumber
-                },
+                [(s.SegmentNumber, s.get("SegmentLabel", "")) for s in dataset.SegmentSequence if s.SegmentNumber],
                 [dataset.get("FrameOfReferenceUID", "")],
                 [item.SeriesInstanceUID for item in dataset.get("ReferencedSeriesSequence", ())],
             )
         drawn = {int(roi.ReferencedROINumber) for roi in dataset.get("ROIContourSequence", ()) if _contours(roi)}
         regions = [region for region in dataset.StructureSetROISequence if int(region.ROINumber) in drawn]
         return Contents(
-            {int(region.ROINumber): region.get("ROIName", "") for region in regions},
+            [(int(region.ROINumber), region.get("ROIName", "")) for region in regions],
             [region.ReferencedFrameOfReferenceUID for region in regions],
             [
                 series.SeriesInstanceUID

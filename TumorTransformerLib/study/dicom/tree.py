@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from ...errors import InputError, Problem, listing
@@ -12,8 +12,9 @@ from ...files import digest, file_digest
 from ...imaging.markups import is_markups
 from ...progress import in_parallel
 from ..cases import BOX_COLUMNS, POINT_COLUMNS, cell_path, given, id_key, text_key
-from ..columns import file_stem, image_stem, is_mask_name
-from ..folders import holds_volumes
+from ..columns import file_stem, image_stem, is_mask_name, mask_owners
+from ..folders import SNAPSHOT_ENDINGS, holds_volumes
+from ..memo import Memo
 from ..sources import SINGLE_SEQUENCE, Cohort, Request, Row
 from ..tables import TABLE_ENDINGS, column_key, write_table
 from . import lesions
@@ -60,10 +61,11 @@ class _Intake:
     def __init__(self, request: Request, index: Index) -> None:
         self._request, self._index = request, index
         self._key, self._questions = Key(request.study), Questions(request.study)
+        self._memo = Memo(request.study, "segments-1")
         self._table = request.label_table()
         self._problems: list[Problem] = []
         self._rules: dict[str, Rule] = {}
-        self._outlines: dict[str, list[Header]] = defaultdict(list)
+        self._apart: dict[str, list[Header]] = {}
 
     def cohort(self) -> Cohort:
         exams, as_pictures = self._exams()
@@ -90,6 +92,7 @@ class _Intake:
                 jobs += self._picture_jobs(name, group) if as_pictures else [self._volume_job(name, group)]
             except InputError as error:
                 self._problems.append(error.about(name))
+        self._memo.save()
         self._key.save()
         self._questions.save()
         cohort = Cohort(sequences, problems=self._problems)
@@ -107,8 +110,11 @@ class _Intake:
         exams = [read_exam(self._index, name) for name in self._index.exams()]
         exams.sort(key=lambda exam: (exam.header["patient"], exam.header.get("StudyDate", ""), exam.id))
         self._sort_other_files({exam.id: exam for exam in exams})
+        # Some programs put a segmentation into a study of its own.
+        apart: dict[str, list[Header]] = defaultdict(list)
         for exam in exams:
-            self._outlines[exam.patient] += exam.outlines
+            apart[exam.patient] += [] if exam.stacks else exam.outlines
+        self._apart = dict(apart)
         volumes, pictures = [exam for exam in exams if exam.stacks], [exam for exam in exams if exam.pictures]
         if not volumes and not pictures:
             skipped = listing(dict.fromkeys(text for exam in exams for text in exam.skipped), 4)
@@ -130,15 +136,22 @@ class _Intake:
         return (pictures, True) if len(pictures) > len(volumes) else (volumes, False)
 
     def _sort_other_files(self, exams: dict[str, Exam]) -> None:
-        unread = []
+        unread, unclear, exams_under = [], 0, cache(self._index.exams_under)
         for path, fault in self._index.others():
             if fault:
                 unread.append({"file": str(path), "problem": fault})
             elif is_markups(path) or is_mask_name(image_stem(path.name) or ""):
-                near = self._index.exams_under(path.parent) or self._index.exams_under(path.parent.parent)
-                if len({exams[name].patient for name in near}) == 1:
-                    for name in near:
-                        exams[name].masks.append(path)
+                names = exams_under(path.parent) or exams_under(path.parent.parent)
+                if path.suffix.lower() in SNAPSHOT_ENDINGS:
+                    for name in names:
+                        exams[name].masks += [path] * _is_mask_of(path, exams[name].pictures)
+                elif len(near := [exams[name] for name in names if exams[name].stacks]) == 1:
+                    near[0].masks.append(path)
+                else:
+                    unclear += len(near) > 1
+        if unclear:
+            problem = f"{unclear} mask files lie beside several exams, and are used only where the table names them."
+            self._note("source", problem, "Give their paths in a `mask` column.")
         (self._request.study / UNREAD).unlink(missing_ok=True)
         if unread:
             write_table(self._request.study / UNREAD, ("file", "problem"), unread)
@@ -237,17 +250,21 @@ class _Intake:
         """With no diagnosis to assign, each segment is a lesion of its own."""
         exam, row = match.exam, match.row
         wanted = given(row.get("segment", "")) or self._request.segment or ""
+        outlines = exam.outlines + self._apart[exam.patient]
+        files = [path for path in exam.masks if path.suffix.lower() not in SNAPSHOT_ENDINGS]
         if named := given(row.get("mask", "")).strip("-"):
-            outlines = [h for h in self._outlines[exam.patient] if Path(h["path"]) == self._mask_path(named, exam)]
+            outlines = [h for h in outlines if Path(h["path"]) == self._mask_path(named, exam)]
             files = [] if outlines else [self._mask_path(named, exam)]
         elif any(given(row.get(column, "")) for column in (*POINT_COLUMNS, *BOX_COLUMNS)):
             return []
-        else:
-            outlines, files = self._outlines[exam.patient], exam.masks
         if self._questions.declined(case, LESION):
             return []
-        drawn = [lesion for header in outlines for lesion in lesions.in_outline(header, wanted, exam.stacks, used)]
-        drawn += [lesion for path in files for lesion in lesions.in_file(path, wanted)]
+        drawn = [
+            lesion
+            for header in outlines
+            for lesion in lesions.in_outline(header, wanted, exam.stacks, used, self._memo)
+        ]
+        drawn += [lesion for path in files for lesion in lesions.in_file(path, wanted, self._memo)]
         if not drawn and (exam.outlines or files):
             raise InputError(
                 f"It has no segment{f' called {wanted}' * bool(wanted)} in the frame of reference of its sequences.",
@@ -291,6 +308,8 @@ class _Intake:
                 row["lesion"] = f"{name}_L{lesion_numbers.setdefault(lesion, len(lesion_numbers) + 1)}"
                 if cell := given(match.row.get("mask", "")):
                     row["mask"] = str(self._mask_path(cell, match.exam))
+                elif len(beside := [path for path in match.exam.masks if _is_mask_of(path, [header])]) == 1:
+                    row["mask"] = str(beside[0])
                 jobs.append((cases[frames[0]], partial(self._convert_views, header, cases, row, match.line)))
         return jobs
 
@@ -325,6 +344,12 @@ def _run(job: _Job) -> _Result:
 
 def _identifies(column: str) -> bool:
     return _IDENTIFYING.search(column_key(column)) is not None
+
+
+def _is_mask_of(mask: Path, pictures: Sequence[Header]) -> bool:
+    """As `IM7_mask.png` is of `IM7.dcm` in the same folder."""
+    owners = {mask.with_name(name) for name in mask_owners(mask.stem) if name}
+    return any((path := Path(picture["path"])).with_name(file_stem(path.name)) in owners for picture in pictures)
 
 
 def _described(row: Row) -> str:
