@@ -7,6 +7,7 @@ from .predictPanel import PredictPanel
 from .promptsPanel import PromptsPanel
 from .readerStudyPanel import ReaderStudyPanel
 from .registrationPanel import RegistrationPanel
+from .resultsPanel import ResultsPanel
 from .roiPanel import RoiPanel
 from .setupPanel import SetupPanel
 from .trainPanel import TrainPanel
@@ -17,6 +18,7 @@ PANELS: list[type[Panel]] = [
     RoiPanel,
     TrainPanel,
     PredictPanel,
+    ResultsPanel,
     PromptsPanel,
     AnnotationPanel,
     ReaderStudyPanel,

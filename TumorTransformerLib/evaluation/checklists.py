@@ -28,8 +28,8 @@ _CLAIM: list[_Item] = [
     ("28-29", "Metrics and their uncertainty", "Methods", ""),
     ("30", "Robustness", "Subgroups", "Ablations, if you ran any"),
     ("31", "Explanations, and how they were checked", "Maps", ""),
-    ("32", "Internal testing", "Internal results", ""),
-    ("33", "External testing", "External results", "Where the outside cases came from"),
+    ("32", "Internal testing", "Results", ""),
+    ("33", "External testing", "Results", "Where the outside cases came from"),
     ("34", "Trial registration", "", _ALL),
     ("35", "Numbers included and excluded", "Cases", "Exclusions before import"),
     ("36", "Demographics of each partition", "", _ALL),
@@ -61,11 +61,13 @@ _TRIPOD: list[_Item] = [
 ]
 
 
-def checklists(sections: Collection[str]) -> Table:
-    """An item whose section this report lacks falls to the author."""
-    rows = [
-        [name, item, topic, *((section, rest) if not section or section in sections else ("", _ALL))]
-        for name, items in (("CLAIM", _CLAIM), ("TRIPOD+AI", _TRIPOD))
-        for item, topic, section, rest in items
-    ]
+def checklists(sections: Collection[str], external: bool) -> Table:
+    """An item that this report does not answer falls to the author. An outside test does not describe the training."""
+    unanswered = ("23-27", "32") if external else ("33",)
+    rows = []
+    for name, items in (("CLAIM", _CLAIM), ("TRIPOD+AI", _TRIPOD)):
+        for item, topic, section, rest in items:
+            answer = (section, rest) if section in sections and item not in unanswered else ("", _ALL)
+            # A spreadsheet would take 1-6 for a date.
+            rows.append([name, item.replace("-", "\N{NO-BREAK SPACE}to\N{NO-BREAK SPACE}"), topic, *answer])
     return Table(["Checklist", "Item", "Topic", "Answered under", "The author must add"], rows)

@@ -53,8 +53,8 @@ def _numeric(values: np.ndarray, classes: np.ndarray) -> tuple[float, float]:
     auc = max(0.5 + abs(_auc(classes == index, values) - 0.5) for index in range(classes.max() + 1))
     cuts = np.quantile(values, np.arange(1, _BINS) / _BINS)
     bands = values if len(set(values)) <= 2 * _BINS else np.searchsorted(cuts, values)
-    auc, p = min((auc, float(trend)), _categorical(bands, classes), key=lambda test: test[1])
-    return auc, 2 * p
+    banded_auc, banded = _categorical(bands, classes)
+    return banded_auc if banded < min(trend, _LEVEL) else auc, 2 * min(float(trend), banded)
 
 
 def _categorical(values: np.ndarray, classes: np.ndarray) -> tuple[float, float]:

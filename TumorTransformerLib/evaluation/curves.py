@@ -47,7 +47,9 @@ def calibration_figure(curves: Curves) -> bytes:
     axes, lines = _square("Predicted probability", "Observed share"), {}
     axes.plot([0, 1], [0, 1], color="0.7", linestyle=":")
     for name, (positive, risks) in curves.items():
-        bins = np.array_split(np.argsort(risks), np.clip(len(risks) // _CASES_A_BIN, 2, _MOST_BINS))
+        bins = np.array_split(
+            np.argsort(risks), np.clip(len(risks) // _CASES_A_BIN, 2, _MOST_BINS // min(len(curves), 2))
+        )
         lines[name] = tuple(np.array([values[members].mean() for members in bins]) for values in (risks, positive))
     return _with_lines(axes, lines, "upper left", marker="o", markersize=4)
 

@@ -11,8 +11,8 @@ from .map_checks import MapCheck, removal_falls
 from .pictures import case_picture
 from .scores import Scores
 
-# A map costs as much as scoring a dozen cases, so their number grows with the cohort, and stays a small part of a run.
-_CASES_FOR_EACH_CHECKED, _MOST_CHECKED = 12, 40
+# A map costs as much as scoring several cases, so only a few are checked, to keep this a small part of a run.
+_CASES_FOR_EACH_CHECKED, _MOST_CHECKED = 14, 40
 _CASES_FOR_SECOND_PICTURES = 100
 
 
@@ -31,8 +31,8 @@ def look_closely(scores: Scores, ensemble: Ensemble, listener: Listener) -> tupl
     for rank in range(1 + (count >= _CASES_FOR_SECOND_PICTURES)):
         for end, at in (("best", worst_first[-1 - rank]), ("worst", worst_first[rank])):
             pictured[at] = f"{end}-{rank + 1}", f"The case that fits its label {'second ' * rank}{end}"
-    drawn = np.random.default_rng(0).permutation(count)[: min(count // _CASES_FOR_EACH_CHECKED, _MOST_CHECKED)]
-    chosen = list(dict.fromkeys([*pictured, *drawn.tolist()]))
+    checked = np.clip(round(count / _CASES_FOR_EACH_CHECKED), len(pictured), _MOST_CHECKED)
+    chosen = list(dict.fromkeys([*pictured, *np.random.default_rng(0).permutation(count).tolist()]))[:checked]
     stage, examples, falls = Stage(listener, "Checking maps", len(chosen)), [], []
     for at in chosen:
         case, answer, folds = (

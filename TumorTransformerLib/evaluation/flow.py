@@ -1,6 +1,6 @@
 """How a study's cases came to be scored, or left out."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +8,8 @@ import numpy as np
 from ..learning.plan import Plan
 from ..study.folds import TEST, TRAIN
 from .tables import Table
+
+_SHARED_BY = 3
 
 
 @dataclass(frozen=True)
@@ -25,9 +27,16 @@ class Flow:
 def flow_of(plan: Plan) -> Flow:
     exclusions = defaultdict(list)
     prepared = {case.id for case in plan.prepared.cases}
-    # Those reasons name source files, which may carry a patient's name, and the report gets passed on.
-    if unusable := [case for case in plan.prepared.set_aside if case not in prepared]:
-        exclusions["It could not be imported or prepared: problems.csv says why."] = unusable
+    unusable = [case for case in plan.prepared.set_aside if case not in prepared]
+    reasons = {p.case: p.problem for p in reversed(plan.prepared.problems) if p.effect == "set aside"}
+    counts = Counter(reasons.values())
+    for case in unusable:
+        # A reason may name a source file or a patient, and the report gets passed on. One that many share does not.
+        reason = reasons.get(case, "")
+        is_general = counts[reason] >= _SHARED_BY and not set(reason) & set("/\\")
+        exclusions[reason if is_general else "It could not be imported or prepared: problems.csv says why."].append(
+            case
+        )
     for problem in plan.left_out:
         exclusions[problem.problem].append(problem.case)
     folds, rows = plan.folds, []

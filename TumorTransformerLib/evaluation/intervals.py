@@ -69,19 +69,20 @@ class Resamples:
         tail = ndtr(-self._reach)
         return Estimate(float(value), *np.quantile(resampled, [tail, 1 - tail]).tolist())
 
-    def share(self, samples: np.ndarray, patients: int | None = None) -> Estimate:
+    def share(self, samples: np.ndarray, patients: float | None = None, few: bool = False) -> Estimate:
         """For a figure from 0 to 1: Wilson's interval, for as many independent cases as would vary this much.
 
         A perfect figure does not vary at all, so there the `patients` that it rests on are counted instead.
+        They also bound the precision when a class has so `few` patients that resampling hardly varies them.
         """
         value, resampled = float(samples[0]), samples[1:][np.isfinite(samples[1:])]
         if not np.isfinite(value):
             return UNDEFINED
+        counted = 1.96**2 / (patients or self.patients)
         if min(value, 1 - value) < 1e-9:
-            value = float(round(value))
-            pull = 1.96**2 / (patients or self.patients)
+            value, pull = float(round(value)), counted
         elif self.patients > 1:
-            pull = self._reach**2 * resampled.var() / (value * (1 - value))
+            pull = max(self._reach**2 * resampled.var() / (value * (1 - value)), counted * few)
         else:
             return Estimate(value, None, None)
         middle, half = value + pull / 2, np.sqrt(pull * value * (1 - value) + pull**2 / 4)

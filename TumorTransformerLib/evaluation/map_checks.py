@@ -12,7 +12,6 @@ from ..learning.maps import Maps
 from .intervals import Estimate, Resamples
 
 REMOVED_SHARE = 0.1
-_RANDOM_TRIES = 2
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ def removal_falls(
     ensemble: Ensemble, inputs: Inputs, folds: Sequence[int], maps: Maps, before: np.ndarray, seed: int
 ) -> tuple[float, float]:
     """How far the likeliest of the probabilities `before` falls without its strongest evidence, and without a region
-    of the same shape at random places. Each sequence's median stands in for what is removed."""
+    of the same shape at a random place. Each sequence's median stands in for what is removed."""
     called, seen = int(before.argmax()), ensemble.model.crops.seen
     evidence = maps.evidence[called][seen]
     strongest = np.zeros(evidence.shape, bool)
@@ -52,8 +51,8 @@ def removal_falls(
             after = softmax(ensemble.read(replace(inputs, crops=crops), folds).logits, axis=1).mean(axis=0)
         return float(before[called] - after[called])
 
-    shifts = np.random.default_rng(seed).integers(evidence.shape, size=(_RANDOM_TRIES, 3))
-    return fall(strongest), float(np.mean([fall(np.roll(strongest, shift, (0, 1, 2))) for shift in shifts]))
+    shift = np.random.default_rng(seed).integers(evidence.shape)
+    return fall(strongest), fall(np.roll(strongest, shift, (0, 1, 2)))
 
 
 def randomise(ensemble: Ensemble, fold: int, seed: int = 0) -> None:

@@ -52,7 +52,7 @@ def changed_settings(recipe: Recipe[Any]) -> str:
 
 def methods_paragraphs(scores: Scores, external: bool) -> list[str]:
     plan, model = scores.plan, scores.model
-    learned = [_network(model), *([] if external else [_training(plan)]), _output(model)]
+    learned = [_network(model), *([] if external else [_training(plan)]), _output(model, scores.measured)]
     return [_data(plan), " ".join(learned), f"{_testing(scores, external)} {_STATISTICS}"]
 
 
@@ -111,11 +111,11 @@ def _training(plan: Plan) -> str:
     )
 
 
-def _output(model: SavedModel) -> str:
+def _output(model: SavedModel, measured: str) -> str:
     text = []
     if model.recipe.blend:
         text.append(
-            "Its logits were blended with those of a logistic regression on size and intensity percentiles, at a "
+            f"Its logits were blended with those of a logistic regression on {measured} percentiles, at a "
             "weight chosen by cross-validation within the training patients."
         )
     return " ".join([*text, calibration_text(model), "The likeliest class was called; no threshold was tuned."])

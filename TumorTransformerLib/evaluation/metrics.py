@@ -22,6 +22,7 @@ TITLES = {
     "log_loss": "Log loss",
 }
 _LOSSES = ("brier", "log_loss")
+_FEW_PATIENTS = 5
 
 
 class Evaluation:
@@ -55,14 +56,14 @@ class Evaluation:
         for index in range(self._classes):
             true, called = self._labels == index, self._called[model] == index
             patients = {
-                "auc": min(among(true), among(~true)),
+                "auc": _evenly(among(true), among(~true)),
                 "sensitivity": among(true),
                 "specificity": among(~true),
                 "ppv": among(called),
                 "npv": among(~called),
             }
-            samples = self._samples[model]
-            rows.append({m: self.resamples.share(samples[f"class_{m}"][:, index], n) for m, n in patients.items()})
+            samples, few = self._samples[model], min(among(true), among(~true)) < _FEW_PATIENTS
+            rows.append({m: self.resamples.share(samples[f"class_{m}"][:, index], n, few) for m, n in patients.items()})
         return rows
 
     def difference(self, metric: str, first: str, second: str) -> Estimate:
@@ -81,8 +82,15 @@ class Evaluation:
             return self.resamples.loss(samples)
         if metric.endswith("kappa"):
             return self.resamples.estimate(samples)
-        rarest = min(self.resamples.patients_among(self._labels == index) for index in np.unique(self._labels))
-        return self.resamples.share(samples, None if metric == "accuracy" else rarest)
+        if metric == "accuracy":
+            return self.resamples.share(samples)
+        counts = [self.resamples.patients_among(self._labels == index) for index in np.unique(self._labels)]
+        return self.resamples.share(samples, _evenly(*counts), min(counts) < _FEW_PATIENTS)
+
+
+def _evenly(*counts: int) -> float:
+    """How many patients, spread evenly over the classes, would make a mean over classes as precise as these do."""
+    return len(counts) ** 2 / sum(1 / max(count, 1) for count in counts)
 
 
 def weighted_metrics(

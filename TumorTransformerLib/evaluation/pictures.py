@@ -39,7 +39,7 @@ def case_picture(
             axes.set_axis_off()
         if not alone:
             plain.set_title(f"{prepared.sequences[index]}: {shares[index]:.0%}", fontsize=10, parse_math=False)
-        if lesion[key].max() > 0.5 > lesion[key].min() and not prepared.settings.whole_volume:
+        if lesion[key].max() > 0.5 > lesion[key].min() and (case.findings.box or not prepared.settings.whole_volume):
             plain.contour(lesion[key], [0.5], colors="#35c5d8", linewidths=0.7)
         if answer.extras.keys() >= set(BOX):
             _draw_box(plain, case, *(answer.extras[name] for name in BOX))

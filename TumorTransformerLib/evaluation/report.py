@@ -91,7 +91,7 @@ def write_results(
 
     flow, methods, tables = flow_of(plan), methods_paragraphs(scores, external), tables_of(scores, audit, earlier)
     sections = [name for name in _SECTIONS if name != "Subgroups" or tables["subgroups"].rows]
-    tables["checklists"] = checklists([*sections, "External results" if external else "Internal results"])
+    tables["checklists"] = checklists(sections, external)
     write_tables(folder / "tables", tables | {"exclusions": flow.table, "partitions": flow.partitions})
     figures = figures_of(scores, [] if external else read_losses(folder))
     for name, (_, image) in figures.items():

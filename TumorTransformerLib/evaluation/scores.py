@@ -35,6 +35,11 @@ class Scores:
         self.leaking = plan.folds.leaking[self.counted]
         self.flagged = np.array([bool(answer.unlike) for answer in self.answers])
 
+    @property
+    def measured(self) -> str:
+        """What the measurement model knows: points, pictures and whole volumes give it no size."""
+        return "size and intensity" if any(case.findings.volume_mm3 for case in self.plan.cases) else "intensity"
+
     def among(self, chosen: np.ndarray, resamples: int = RESAMPLES) -> dict[str, Estimate]:
         """The saved model's metrics on some of the counted cases."""
         probabilities = {"model": self.probabilities["model"][chosen]}

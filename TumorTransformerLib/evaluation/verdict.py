@@ -15,7 +15,7 @@ def result(scores: Scores) -> list[str]:
     else:
         sentences = [
             f"The model's AUC is {auc}, which is {'better' if auc.low > 0.5 else 'not clearly better'} than chance.",
-            f"The network alone is {_against(advantage)} size and intensity measurements: "
+            f"The network alone is {_against(advantage)} {scores.measured} measurements: "
             f"the difference in AUC is {advantage}.",
         ]
     if "quadratic_kappa" in scores.estimates["model"]:

@@ -9,6 +9,7 @@ from ..evaluation.comparison import Comparison
 from ..files import PathLike, write_json
 from ..learning.names import ModelName, Precision, RecipeName
 from ..learning.recipes import ablations_of
+from ..learning.runs import ABLATED
 from ..progress import Listener, silent
 from ..study.prepared import MANIFEST
 from .comparing import compare
@@ -66,4 +67,4 @@ def ablate(
         )
         # `auto` must not choose differently halfway.
         recipe = cast(RecipeName, run.recipe)
-    return compare({name: folder / name for name in names}, folder / "comparison")
+    return compare({name: folder / name for name in names}, folder / ABLATED)

@@ -30,6 +30,8 @@ def audit(
     return found
 
 
-def audit_lines(study: PathLike, model: ModelName, folds: int, listener: Listener = silent) -> list[str]:
+def audit_lines(
+    study: PathLike, model: ModelName, recipe: RecipeName, folds: int, listener: Listener = silent
+) -> list[str]:
     """For a panel."""
-    return audit(study, model=model, folds=folds, listener=listener).lines
+    return audit(study, model=model, recipe=recipe, folds=folds, listener=listener).lines

@@ -10,6 +10,8 @@ RUN_DESCRIPTION, REPORT, MODEL = "run.json", "report.html", "model"
 MODEL_DESCRIPTION, METRICS = "model.json", "metrics.json"
 MODEL_CARD, AUDIT = "MODEL_CARD.md", "audit"
 EVALUATION, COMPARISON = "evaluation.json", "comparison.json"
+ABLATED = "comparison"
+"""Where `ablate` compares its runs."""
 
 
 def is_model(folder: Path) -> bool:
@@ -35,7 +37,9 @@ def model_sequences(model: Path) -> list[str]:
 
 
 def summary_of(run: Path) -> str:
-    """A finished run's verdict."""
+    """The verdict of a finished run, outside test or comparison."""
+    if (run / COMPARISON).is_file():
+        return str(json.loads((run / COMPARISON).read_bytes())["verdict"])
     return str(json.loads((run / METRICS).read_bytes())["about"].get("verdict", ""))
 
 
