@@ -1,7 +1,7 @@
 """`python -m Testing.screenshots OUT`: drive the panels on real scans in the test host, and write a picture of each.
 
-The scans are the three MRI patients of ../shared/data. Three cannot train a model, so each prostate lesion is placed
-several times with made-up labels. The pictures show the panels; their probabilities mean nothing.
+The scans are the three MRI patients of ../shared/data. Three cannot train a model, so noisy copies of two stand in, with
+made-up labels and folds that leak. The pictures show the panels; their probabilities mean nothing.
 """
 
 import sys
@@ -26,7 +26,10 @@ def write_cohort(folder):
     random = np.random.default_rng(0)
     rows = [{"case": "ProstateX-0000", **{name: real("ProstateX-0000", name) for name in (*SEQUENCES, "mask")}}]
     for number in range(8):
-        patient, row = ("ProstateX-0000", "ProstateX-0218")[number % 2], {"case": f"noisy copy {number + 1}"}
+        patient, row = (
+            ("ProstateX-0000", "ProstateX-0218")[number % 2],
+            {"case": f"noisy copy {number + 1}", "fold": number // 4},
+        )
         for name in SEQUENCES:
             scan, row[name] = read_volume(real(patient, name)), folder / row["case"] / f"{name}.nii.gz"
             write_nifti(
@@ -74,7 +77,7 @@ def main(out, home):
         desk.wait(lambda: "will take" in train.estimate.text)
         shoot("train-estimate")
         desk.click(train.start)
-        desk.wait(lambda: len(train.curves.losses) == 2)
+        desk.wait(lambda: len(train.curves.losses) == 2 or session.message.isError)
         screenshot(desk, out / "train-running.png")
         shoot("train")
         predict = window.open("Predict")

@@ -48,7 +48,14 @@ class CasesPanel(Panel):
         self.add(
             controls.row(self.openButton, self.sampleButton, self.backButton), self.studyName, self.importForm.widget
         )
-        self.add(self.worklist.widget, self.details, self.problems, self.sceneForm.widget, self.sequences)
+        self.add(
+            self.importForm.afterwards,
+            self.worklist.widget,
+            self.details,
+            self.problems,
+            self.sceneForm.widget,
+            self.sequences,
+        )
         self.importForm.widget.collapsed = bool(desktop.setting("Study"))
         self.rules: dict[str, Any] = {}
         self._shownCase: tuple[str, dict[str, str]] = ("", {})
@@ -67,6 +74,7 @@ class CasesPanel(Panel):
         self.backButton.visible = session.isScratch and bool(desktop.setting("Study"))
         self.worklist.widget.visible = self.sequences.visible = bool(study)
         self.details.visible = bool(case)
+        self.importForm.refresh()
         self.worklist.refresh()
         self.sceneForm.refresh()
         controls.setText(self.problems, next((e.problems for e in session.entries if e.case == session.caseId), ""))

@@ -81,7 +81,11 @@ def worklist(study: Study, results: Mapping[str, Result]) -> list[Entry]:
                 case.is_marked,
             )
         )
-    return entries + [Entry(case_id, problems=" ".join(problems)) for case_id, problems in effects.items() if case_id]
+    return entries + [
+        Entry(case_id, problems=" ".join(problems))
+        for case_id, problems in effects.items()
+        if "set aside" in problems.values()
+    ]
 
 
 def chosen(entries: Iterable[Entry], kind: str, text: str, order: str, descending: bool) -> list[Entry]:

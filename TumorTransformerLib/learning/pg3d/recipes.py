@@ -27,7 +27,7 @@ _QUICK = Recipe(
         symmetry="found",
     ),
     Schedule(
-        epochs=30,
+        epochs=45,
         least_steps=600,
         warmup=0.1,
         batch_size=32,
