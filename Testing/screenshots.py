@@ -1,6 +1,6 @@
 """`python -m Testing.screenshots OUT`: drive the panels on real scans in the test host, and write a picture of each.
 
-The scans are the three MRI patients of ../shared/data. Three cannot train a model, so noisy copies of two stand in, with
+The scans are the prostate patients of ../shared/data. Two cannot train a model, so noisy copies stand in, with
 made-up labels and folds that leak. The pictures show the panels; their probabilities mean nothing.
 """
 

@@ -137,11 +137,15 @@ class BiradsCourse(Course):
         network.spread += 1e-3
         pooled = []
         for case in cases:
-            tokens, masks = self._take(torch.full_like(views, case), 1, views)
+            looks = [self._take(torch.full_like(views, case), look, views) for look in range(2)]
+            features = torch.stack([network.split(tokens.float())[0] for tokens, _ in looks], dim=1)
+            boxes = torch.stack(
+                [bounds(masks >= masks.amax(dim=(1, 2), keepdim=True) / 2) for _, masks in looks], dim=1
+            )
             own = plan.cases[case]
             sizes = np.ptp(np.reshape(own.findings.box or (), (2, 2)), axis=0) / own.crop_grid.size_mm[:0:-1]
-            found = (torch.tensor(sizes).float() * (_SIZE_ERROR * torch.randn(len(views), 2)).exp()).to(masks.device)
-            pooled.append(network.describe(network.split(tokens.float())[0], bounds(masks > 0.5), found).cpu().numpy())
+            found = (torch.tensor(sizes).float() * (_SIZE_ERROR * torch.randn(len(views), 2)).exp()).to(boxes.device)
+            pooled.append(network.describe(features, boxes, found).cpu().numpy())
         fitted = fit_probe(
             np.stack(pooled),
             plan.labels[cases],

@@ -14,7 +14,7 @@ from ...imaging.geometry import Grid, apply
 from ...models.birads.boxes import WHOLE, bounds, cut, inside, likeliest_box, outside, pasted, window_around
 from ...models.birads.decoder import Verdict
 from ...models.birads.published import SIDE, OneLook
-from ...models.birads.two_looks import FrozenEncoder, TwoLooks
+from ...models.birads.two_looks import FrozenEncoder, Outliner, TwoLooks
 from ...study.prepared import PreparedCase
 from ...study.store import Study
 from ..devices import Compute
@@ -27,7 +27,7 @@ BOX_COLUMNS = ("x_min", "y_min", "x_max", "y_max")
 
 @dataclass(frozen=True)
 class _Look:
-    window: Tensor
+    windows: list[Tensor]
     judges: list[tuple[Callable[[Tensor], Verdict], Tensor]]
     """For each fold, its last step and the features that this is given."""
     box: Tensor | None
@@ -74,14 +74,22 @@ class BiradsEnsemble(Ensemble[Any]):
                 verdict = judge(features := features.float().clone().requires_grad_())
                 leads = verdict.logits[0] - verdict.logits[0].mean()
                 gradients = torch.cat([torch.autograd.grad(lead, features, retain_graph=True)[0] for lead in leads])
-            evidence.append((gradients * features.detach()).sum(dim=2))
+            evidence.append((gradients * features.detach()).sum(dim=-1).view(len(leads), len(look.windows), -1))
             attention.append(verdict.attention.detach())
-        by_token, side = torch.stack(evidence).mean(dim=0), inputs.crops.shape[-1]
-        square = (round(by_token.shape[1] ** 0.5),) * 2
-        looked = torch.stack(attention).mean(dim=0).unflatten(1, square) if look.outline is None else look.outline[None]
-        placed, looked = (
-            pasted(each.cpu(), look.window, side).numpy() for each in (by_token.unflatten(1, square), looked)
+        by_token, side = torch.stack(evidence).mean(dim=0).cpu(), inputs.crops.shape[-1]
+        square = (round(by_token.shape[2] ** 0.5),) * 2
+        # By area, since a token of the closer look covers fewer pixels.
+        placed = np.sum(
+            [
+                (pasted(values.unflatten(1, square), window, side) / (window[2] - window[0]) ** 2).numpy()
+                for values, window in zip(by_token.unbind(1), look.windows, strict=True)
+            ],
+            axis=0,
         )
+        weights = (
+            torch.stack(attention).mean(dim=0).unflatten(1, square) if look.outline is None else look.outline[None]
+        )
+        looked = pasted(weights.cpu(), look.windows[-1], side).numpy()
         return Maps(looked / looked.sum(), placed[:, None], np.abs(placed).sum(axis=(1, 2))[:, None])
 
     def _look(self, inputs: Inputs, folds: Sequence[int]) -> _Look:
@@ -90,20 +98,23 @@ class BiradsEnsemble(Ensemble[Any]):
         if self._encoder is None:
             with self.compute.autocast():
                 seen = cut(picture, whole[None], SIDE)
-                return _Look(whole, [(n.decoder, n.tokens(seen).float()) for n in networks], drawn)
-        found = drawn
-        if found is None:
-            tokens = self._encoder(cut(picture, whole[None], self._encoder.side))
-            found = likeliest_box(torch.cat([n.finder(*n.split(tokens)) for n in networks]).sigmoid().mean(dim=0))
+                return _Look([whole], [(n.decoder, n.tokens(seen).float()) for n in networks], drawn)
+        tokens = self._encoder(cut(picture, whole[None], self._encoder.side))
+        first = [network.split(tokens) for network in networks]
+        found = likeliest_box(_mean_outline([n.finder for n in networks], first)) if drawn is None else drawn
         window = window_around(found)
         tokens = self._encoder(cut(picture, window[None], self._encoder.side))
-        parts = [network.split(tokens) for network in networks]
-        outline = torch.cat([n.outliner(*part) for n, part in zip(networks, parts, strict=True)]).sigmoid().mean(dim=0)
-        box = likeliest_box(outline) if drawn is None else inside(window, drawn)
-        placed = outside(window, box)
-        shape = {"boxes": box[None].to(picture.device), "sizes": (placed[2:] - placed[:2])[None].to(picture.device)}
-        judges = [(partial(n.judge, **shape), features) for n, (features, _) in zip(networks, parts, strict=True)]
-        return _Look(window, [*judges], placed, outline)
+        second = [network.split(tokens) for network in networks]
+        outline = _mean_outline([n.outliner for n in networks], second)
+        box = outside(window, likeliest_box(outline)) if drawn is None else drawn
+        boxes, sizes = torch.stack([box, inside(window, box)])[None], (box[2:] - box[:2])[None]
+        judges = [partial(n.judge, boxes=boxes.to(picture.device), sizes=sizes.to(picture.device)) for n in networks]
+        features = [torch.stack([wide[0], close[0]], dim=1) for wide, close in zip(first, second, strict=True)]
+        return _Look([whole, window], list(zip(judges, features, strict=True)), box, outline)
+
+
+def _mean_outline(outliners: Sequence[Outliner], seen: Sequence[tuple[Tensor, Tensor]]) -> Tensor:
+    return torch.cat([outliner(*own) for outliner, own in zip(outliners, seen, strict=True)]).sigmoid().mean(dim=0)
 
 
 def _in_shares(box: Sequence[float], grid: Grid) -> Tensor:

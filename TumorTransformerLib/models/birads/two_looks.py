@@ -84,7 +84,7 @@ class TwoLooks(BiradsNetwork):
         self.register_buffer("spread", torch.ones(channels))
         self.finder, self.outliner = (Outliner(config, channels, grid**2) for _ in range(2))
         # Fitted in closed form: the categories' logits, then malignancy's.
-        self.probe = nn.Linear(_REGIONS * channels + SIZES, categories + 1).requires_grad_(False)
+        self.probe = nn.Linear(2 * _REGIONS * channels + SIZES, categories + 1).requires_grad_(False)
 
     def split(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
         """The encoder's tokens as standardised features, and their pixels."""
@@ -105,13 +105,14 @@ class TwoLooks(BiradsNetwork):
         return (weights / weights.sum(dim=2, keepdim=True).clamp(min=1e-3)).to(features.dtype) @ features
 
     def describe(self, features: Tensor, boxes: Tensor, sizes: Tensor) -> Tensor:
-        """`boxes` lie in the window. `sizes` are their width and height in the picture, which the window hides."""
-        logs = sizes.clamp(min=1e-3).log()
-        return torch.cat([self.regions(features, boxes).flatten(1), logs, logs[:, :1] - logs[:, 1:]], dim=1)
+        """`features` and `boxes` are (batch, look, ...), each box in its look's window. `sizes` are the nodule's
+        width and height in the picture."""
+        regions, logs = self.regions(features.flatten(0, 1), boxes.flatten(0, 1)), sizes.clamp(min=1e-3).log()
+        return torch.cat([regions.reshape(len(sizes), -1), logs, logs[:, :1] - logs[:, 1:]], dim=1)
 
     def judge(self, features: Tensor, boxes: Tensor, sizes: Tensor) -> Verdict:
         logits = self.probe(self.describe(features, boxes, sizes))
-        return Verdict(logits[:, :-1], logits[:, -1], boxes[:, None], logits[:, :0])
+        return Verdict(logits[:, :-1], logits[:, -1], boxes[:, :1], logits[:, :0])
 
 
 def _as_picture(tokens: Tensor) -> Tensor:
