@@ -160,7 +160,8 @@ def test_rows_may_name_folders_where_the_ids_were_anonymised_away(tmp_path):
     cases = {case.label: case for case in imported(tmp_path).cases}
     assert_same(cases["HCC"].scans["T2"], volume(1))
     assert_same(cases["HCC"].mask, LESION)
-    assert cases["HCC"].patient != cases["cyst"].patient
+    key = {row["in_table"]: (row["case"], row["patient"]) for row in rows_of(tmp_path / "study/key.csv")}
+    assert key == {"b": ("P0001", "P0001"), "a": ("P0002", "P0002")} and cases["HCC"].patient == "P0001"
 
 
 def add_segmentation(exam, number, masks, kind):

@@ -80,6 +80,7 @@ def test_the_objects_join_the_source_study_and_say_what_was_predicted(tmp_path):
 def test_real_sources_give_valid_objects_in_the_right_place(tmp_path, name):
     study = library.import_study(shared(f"mri/dicom/{name}"), tmp_path / "study")
     grid = read_grid(study.cases[0].scans[study.reference])
+    assert study.reference == "T2" or name.startswith("enhanced")
     centre_mm = points_of(grid)[9, 30, 20]
     paths = written(shared(f"mri/dicom/{name}"), tmp_path, centre_mm)
     assert peak_mm(converted(paths[0])) == pytest.approx(centre_mm, abs=0.05)

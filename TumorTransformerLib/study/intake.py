@@ -1,5 +1,6 @@
 """From a user's files and table to a checked study."""
 
+import statistics
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -27,6 +28,7 @@ from .unpacking import unpack
 
 MOST_SEQUENCES = 100
 
+_NEARLY_ALL = 0.9
 _ARCHIVES = (".zip", ".7z", ".rar", ".tar", ".tar.gz", ".tgz", ".iso")
 
 
@@ -35,6 +37,7 @@ class _Checked:
     cases: list[Case] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     on_mask_grid: list[str] = field(default_factory=list)
+    pixel_mm: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,7 @@ class _Examined:
     segments: list[str]
     on_mask_grid: list[str]
     skew_degrees: dict[str, float]
+    pixel_mm: dict[str, float]
     faults: dict[str, tuple[str, str]]
     """The problem and remedy, for each sequence that cannot hold the lesion as its reference."""
 
@@ -109,14 +113,13 @@ def build_study(
     """Check every header and mask, and settle the reference sequence and the intensity rules."""
     present = Counter(name for case in cases for name in case.scans)
     chosen = _named_sequence(reference, list(present)) if reference and cases else None
-    memo = Memo(folder, "checks-2")
+    memo = Memo(folder, "checks-3")
     checks = in_parallel(lambda case: _check(case, chosen, memo), cases, listener, "Checking cases")
     usable, repeated = _with_unique_ids([case for check in checks for case in check.cases])
     problems = problems + [problem for check in checks for problem in check.problems] + repeated
     present = Counter(name for case in usable for name in case.scans)
-    drawn_on = Counter(name for check in checks for name in check.on_mask_grid)
     names = sorted(present, key=natural_order)
-    chosen = chosen if chosen in present else max(names, key=lambda name: (drawn_on[name], present[name]), default="")
+    chosen = chosen if chosen in present else _best_reference(present, checks)
     rules = with_overrides(
         propose_rules(names, [name for name in names if _is_ct(name, usable, memo)]), scaling if names else {}
     )
@@ -145,6 +148,17 @@ def _read_table(request: Request) -> Cohort:
     return Cohort(paths, table.rows, table.lines)
 
 
+def _best_reference(present: Counter[str], checks: list[_Checked]) -> str:
+    """The sequence that the masks were drawn on; or else the sharpest of those that nearly all cases have."""
+    drawn_on = Counter(name for check in checks for name in check.on_mask_grid)
+
+    def merit(name: str) -> tuple[int, bool, float, int]:
+        pixel_mm = statistics.median(check.pixel_mm[name] for check in checks if name in check.pixel_mm)
+        return drawn_on[name], present[name] >= _NEARLY_ALL * max(present.values()), -round(pixel_mm, 1), present[name]
+
+    return max(sorted(present, key=natural_order), key=merit, default="")
+
+
 def _named_sequence(name: str, sequences: list[str]) -> str:
     for sequence in sequences:
         if text_key(sequence) == text_key(name):
@@ -168,7 +182,7 @@ def _check(case: Case, reference: str | None, memo: Memo) -> _Checked:
         for name, degrees in found.skew_degrees.items()
         if degrees > NOTABLE_SKEW_DEGREES
     ]
-    return _Checked(_separated(case, found.segments), notes, found.on_mask_grid)
+    return _Checked(_separated(case, found.segments), notes, found.on_mask_grid, found.pixel_mm)
 
 
 def _examine(case: Case) -> _Examined:
@@ -184,7 +198,9 @@ def _examine(case: Case) -> _Examined:
                 lesion_of(lesion_case, mask, grids, anchor)
         except InputError as error:
             faults |= dict.fromkeys(grids if on_mask_grid else [anchor], (error.problem, error.remedy))
-    return _Examined(segments, on_mask_grid, {name: grid.skew_degrees for name, grid in grids.items()}, faults)
+    skews = {name: grid.skew_degrees for name, grid in grids.items()}
+    pixels = {name: float(grid.spacing_mm.min()) for name, grid in grids.items()}
+    return _Examined(segments, on_mask_grid, skews, pixels, faults)
 
 
 def _separated(case: Case, segments: list[str]) -> list[Case]:

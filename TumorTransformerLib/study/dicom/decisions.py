@@ -16,7 +16,7 @@ NONE = "none"
 EXAM, LESION = "exam", "lesion"
 
 _BETWEEN_OPTIONS = " | "
-_KEY_COLUMNS = ("case", "patient", "patient_id", "accession", "date", "lesion", "identity")
+_KEY_COLUMNS = ("case", "patient", "patient_id", "accession", "date", "in_table", "lesion", "identity")
 
 
 @dataclass(frozen=True)
@@ -141,7 +141,7 @@ class Key:
 
     def __init__(self, study: Path) -> None:
         self._path = study / KEY
-        self._rows = {row["identity"]: row for row in _rows(self._path, _KEY_COLUMNS)}
+        self._rows = {row["identity"]: row for row in _rows(self._path, ("case", "patient", "identity"))}
         self._by_case = {row["case"]: row for row in self._rows.values() if row["case"]}
         self._patients = {identity.split("-")[0]: row["patient"] for identity, row in self._rows.items()}
         self._highest = max((int(name[1:]) for name in self._patients.values() if name[1:].isdecimal()), default=0)
@@ -164,12 +164,19 @@ class Key:
         names = (f"{exam}_{count}" for count in itertools.count(1))
         return self._named(f"{row['identity']}-{identity}", names, row | {"lesion": lesion})
 
+    def record(self, case: str, in_table: str) -> str:
+        """Note what the user's table calls the case. Returns its patient's number."""
+        self._by_case[case]["in_table"] = in_table
+        return self._by_case[case]["patient"]
+
     def save(self) -> None:
         write_table(self._path, _KEY_COLUMNS, self._rows.values())
 
     def _named(self, identity: str, names: Iterable[str], facts: Row) -> str:
         name = self._rows.get(identity, {}).get("case") or next(name for name in names if name not in self._by_case)
-        self._rows[identity] = self._by_case[name] = facts | {"case": name, "identity": identity}
+        self._rows[identity] = self._by_case[name] = (
+            self._rows.get(identity, {}) | facts | {"case": name, "identity": identity}
+        )
         return name
 
 

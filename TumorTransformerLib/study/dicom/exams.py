@@ -2,8 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from ...errors import InputError, Problem
@@ -32,6 +33,8 @@ class Exam:
     stacks: list[Stack] = field(default_factory=list)
     pictures: list[Header] = field(default_factory=list)
     outlines: list[Header] = field(default_factory=list)
+    outlines_apart: list[Header] = field(default_factory=list)
+    """The patient's outlines that are in a DICOM study without scans."""
     masks: list[Path] = field(default_factory=list)
     """Files other than DICOM that lie in its folders."""
     skipped: list[str] = field(default_factory=list)
@@ -105,12 +108,15 @@ def match_table(
     for name, rows in rows_of.items():
         mentioned |= {exam.patient if naming is namings[0] else exam.id for exam in naming[name]}
         for line, row, cell in rows.values():
-            owner = key.patient(naming[name][0].patient, naming[name][0].header.get("PatientID", ""))
+            owner = partial(key.patient, naming[name][0].patient, naming[name][0].header.get("PatientID", ""))
             try:
                 exam = _choose_exam(naming[name], row, owner, questions if len(rows) == 1 else None)
             except InputError as error:
-                problems.append(InputError(f"Line {line} of the table: {error.problem}", error.remedy).about(owner))
+                problems.append(InputError(f"Line {line} of the table: {error.problem}", error.remedy).about(owner()))
                 continue
+            stated = id_key(given(row.get("patient", "")))
+            if stated and stated != id_key(exam.header.get("PatientID", "")):
+                exam = replace(exam, header=exam.header | {"patient": f"table {stated}"})
             matches.append(Match(exam, row, line))
             if cell != name:
                 inexact = f"It was matched to line {line}, whose ID differs in its zeros or letter case."
@@ -134,7 +140,7 @@ def _namings(source: Path, exams: Sequence[Exam]) -> list[dict[str, list[Exam]]]
     ]
 
 
-def _choose_exam(exams: list[Exam], row: Row, owner: str, questions: Questions | None) -> Exam:
+def _choose_exam(exams: list[Exam], row: Row, owner: Callable[[], str], questions: Questions | None) -> Exam:
     if wanted := given(row.get("exam", "")):
         exams = [exam for exam in exams if _is_meant(exam.header, wanted)]
     if not exams:
@@ -146,7 +152,7 @@ def _choose_exam(exams: list[Exam], row: Row, owner: str, questions: Questions |
     if questions is None:
         raise InputError(problem, f"{remedy}.")
     unclear = InputError(problem, f"{remedy}, or answer in {CHOICES}, and import again.")
-    return exams[questions.ask(owner, EXAM, [exam.title for exam in exams], unclear)]
+    return exams[questions.ask(owner(), EXAM, [exam.title for exam in exams], unclear)]
 
 
 def _is_meant(header: Header, wanted: str) -> bool:

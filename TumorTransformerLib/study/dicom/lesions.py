@@ -54,7 +54,7 @@ def in_outline(header: Header, wanted: str, stacks: Sequence[Stack], used: Seque
     near.sort(key=lambda stack: stack.header["SeriesInstanceUID"] not in contents.series)
     grids = [stack.placement.grid for stack in near if isinstance(stack.placement, Placement)]
     source = f"{header.get('Modality')} {series_name(header)}"
-    return on_grids(path, contents, wanted, grids, source, header["SOPInstanceUID"])
+    return on_grids(path, contents, wanted, grids, source, header.get("SOPInstanceUID", ""))
 
 
 def on_grids(
