@@ -1,23 +1,20 @@
 import numpy as np
 import pytest
+import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import expit
 from sklearn import metrics
+from statsmodels.stats.proportion import proportion_confint
 
+from benchmarks.coverage import interval_coverage
 from TumorTransformerLib import InputError
-from TumorTransformerLib.evaluation.metrics import Evaluation, weighted_metrics
+from TumorTransformerLib.evaluation.curves import net_benefit
+from TumorTransformerLib.evaluation.metrics import Evaluation, calibration_line, weighted_metrics
 from TumorTransformerLib.models.measurements import MeasurementModel
 from TumorTransformerLib.study.folds import TEST, TRAIN, make_folds, patient_groups, stratified_folds
-from TumorTransformerLib.study.prepared import Findings, PreparedCase
 
-
-def case(name, label, patient="", image=None, split="", fold=""):
-    findings = Findings({}, {}, None, {}, [image or name], [], [])
-    return PreparedCase(name, patient, label, split, fold, "", "", findings)
-
-
-def cohort(count=12):
-    return [case(f"c{number}", "ab"[number % 2]) for number in range(count)]
+from .planned import case, cohort
 
 
 def folds_of(cases, count=3):
@@ -40,13 +37,13 @@ def test_each_class_is_spread_evenly(labels, count, seed):
 
 
 def test_patients_spelt_differently_and_shared_images_stay_together():
-    extra = [case("x", "a", "P01"), case("y", "b", "p1"), case("twin", "a", image="c0")]
+    extra = [case("x", "a", "P01"), case("y", "b", "p1"), case("twin", "a", image="c000")]
     folds = folds_of([*cohort(), *extra])
     assert folds.patients[12] == folds.patients[13] and folds.patients[0] == folds.patients[14]
     assert len(set(folds.patients)) == 13
     assert [(problem.case, problem.problem) for problem in folds.problems] == [
-        ("c0", "It shares an image with twin."),
-        ("twin", "It shares an image with c0."),
+        ("c000", "It shares an image with twin."),
+        ("twin", "It shares an image with c000."),
     ]
 
 
@@ -94,8 +91,27 @@ def test_metrics_equal_scikit_learns(classes, seed):
         "accuracy": metrics.accuracy_score(labels, called, sample_weight=weights),
         "balanced_accuracy": metrics.balanced_accuracy_score(labels, called, sample_weight=weights),
         "log_loss": metrics.log_loss(labels, probabilities, sample_weight=weights),
+        "average_precision": metrics.average_precision_score(
+            np.eye(classes)[labels], probabilities, sample_weight=weights
+        ),
     }
-    found = weighted_metrics(labels, probabilities, weights[None])
+    squared = [
+        metrics.brier_score_loss(labels == c, probabilities[:, c], sample_weight=weights) for c in range(classes)
+    ]
+    expected["brier"] = squared[1] if classes == 2 else sum(squared)
+    if classes > 2:
+        expected["quadratic_kappa"] = metrics.cohen_kappa_score(
+            labels, called, weights="quadratic", sample_weight=weights
+        )
+    found = weighted_metrics(labels, probabilities, weights[None], list(range(classes)))
+    for ours, score, of_class in (
+        ("sensitivity", metrics.recall_score, True),
+        ("specificity", metrics.recall_score, False),
+        ("ppv", metrics.precision_score, True),
+        ("npv", metrics.precision_score, False),
+    ):
+        theirs = score(labels == 0, called == 0, pos_label=of_class, sample_weight=weights, zero_division=np.nan)
+        assert found[f"class_{ours}"][0, 0] == pytest.approx(theirs, nan_ok=True)
     assert {name: found[name][0] for name in expected} == pytest.approx(expected)
 
 
@@ -105,7 +121,40 @@ def test_intervals_count_patients_and_not_lesions():
     once = Evaluation(labels, {"m": np.eye(2)[called]}, np.arange(100)).estimates("m")["accuracy"]
     repeat = np.repeat(np.arange(100), 4)
     assert Evaluation(labels[repeat], {"m": np.eye(2)[called[repeat]]}, repeat).estimates("m")["accuracy"] == once
-    assert (once.low, once.value, once.high) == pytest.approx((0.61, 0.7, 0.79), abs=0.011)  # 1.96 binomial errors
+    assert (once.low, once.high) == pytest.approx(proportion_confint(70, 100, method="wilson"), abs=0.005)
+
+
+def test_a_perfect_result_still_has_an_interval():
+    labels = np.arange(20) % 2
+    evaluation = Evaluation(labels, {"m": np.eye(2)[labels]}, np.arange(20))
+    sensitivity = evaluation.per_class("m")[0]["sensitivity"]
+    assert (sensitivity.low, sensitivity.high) == pytest.approx(proportion_confint(10, 10, method="wilson"), abs=1e-4)
+    assert all(evaluation.estimates("m")[metric].low < 0.9 for metric in ("auc", "f1", "kappa", "accuracy"))
+
+
+def test_intervals_cover_the_truth_with_several_lesions_a_patient():
+    covered = interval_coverage(400, 60, (0.6, 0.4), 1.0, resamples=300)
+    assert all(0.92 <= covered[metric] <= 0.98 for metric in ("auc", "f1", "kappa", "accuracy", "auc difference"))
+
+
+def test_the_calibration_line_equals_statsmodels():
+    random = np.random.default_rng(0)
+    odds, patients = 2 * random.normal(size=150), np.arange(150) // 3
+    positive = random.random(150) < expit(0.5 * odds - 0.4)
+    ours = calibration_line(positive, expit(odds), patients)
+    for name, design, offset in (("slope", sm.add_constant(odds), None), ("intercept", np.ones((150, 1)), odds)):
+        model = sm.GLM(positive, design, sm.families.Binomial(), offset=offset)
+        fit, estimate = (
+            model.fit(cov_type="cluster", cov_kwds={"groups": patients}, use_t=True),
+            ours[f"calibration_{name}"],
+        )
+        assert estimate.value == pytest.approx(fit.params[-1])
+        assert (estimate.low, estimate.high) == pytest.approx(fit.conf_int()[-1], abs=0.002)
+
+
+def test_net_benefit_weighs_false_positives_by_the_thresholds_odds():
+    positive, risks = np.array([True, True, False, False]), np.array([0.9, 0.1, 0.3, 0.1])
+    assert net_benefit(positive, risks, np.array([0.2, 0.5])) == pytest.approx([1 / 4 - 1 / 16, 1 / 4])
 
 
 def test_auc_of_one_class_is_undefined_and_not_a_number_made_up():

@@ -7,6 +7,7 @@ import pytest
 import SimpleITK as sitk
 
 import TumorTransformerLib as library
+from TumorTransformerLib.evaluation.map_checks import randomise
 from TumorTransformerLib.imaging.reading import read_volume
 from TumorTransformerLib.jobs.phantoms import NODULE_RADIUS_MM, make_phantom
 
@@ -35,6 +36,21 @@ def test_maps_peak_on_the_nodule(demo):
     assert abs(key_slice["centre_lps_mm"][2] - nodule_mm[2]) < NODULE_RADIUS_MM
 
 
+def test_the_maps_pass_the_removal_check_and_change_with_random_weights(demo):
+    check = json.loads((demo.run.folder / "metrics.json").read_text())["map_check"]
+    assert check["strongest"]["value"] > check["random"]["value"] + 0.1
+    prepared, ensemble = library.prepare(demo.run.folder.parent / "study"), library.load_model(demo.run.model).ensemble
+    inputs = ensemble.inputs(prepared, prepared.cases[0])
+    trained = ensemble.maps(inputs, [0]).evidence[0]
+    randomise(ensemble, 0)
+    assert np.abs(ensemble.maps(inputs, [0]).evidence[0] - trained).sum() > 0.8 * np.abs(trained).sum()
+
+
+def test_phantoms_of_one_outline_are_neither_copies_nor_unusual(demo):
+    assert not demo.run.audit.findings
+    assert not any(row["unlike_training"] for row in rows_of(demo.run.folder / "predictions.csv"))
+
+
 def test_all_48_storage_orders_give_one_prediction_and_one_map(demo, tmp_path):
     phantom = make_phantom(1, seed=5)
     for number in range(48):
@@ -56,7 +72,8 @@ def test_all_48_storage_orders_give_one_prediction_and_one_map(demo, tmp_path):
 def test_the_map_of_a_real_oblique_scan_has_its_grid_and_lies_on_its_lesion(demo, tmp_path, case, first, second):
     row = {"case": case, "T1": real(case, first), "T2": real(case, second), "mask": real(case, "mask")}
     study = library.import_study(write_rows(tmp_path / "t.csv", [row]), tmp_path / "study").folder
-    library.predict(demo.run.model, study, tmp_path / "out", maps=True, device="cpu")
+    (predicted,) = library.predict(demo.run.model, study, tmp_path / "out", maps=True, device="cpu").cases
+    assert "Unlike the training cases" in predicted.warnings and len(predicted.prediction_set) == 2
     evidence, mask = sitk.ReadImage(str(tmp_path / f"out/maps/{case}.nii.gz")), sitk.ReadImage(str(row["mask"]))
     assert evidence.GetSize() == mask.GetSize() and evidence.GetOrigin() == pytest.approx(mask.GetOrigin(), abs=1e-3)
     attention_peak = mask.TransformPhysicalPointToIndex(

@@ -168,7 +168,7 @@ def _related(study: Study, wanted: Sequence[Case]) -> list[str]:
         return id_key(case.patient) or id_key(case.others.get("lesion", ""))
 
     owners = set(map(owner, wanted)) - {""}
-    return [case.id for case in study.cases if owner(case) in owners]
+    return [case.id for case in study.cases if owner(case) in owners] if owners else []
 
 
 def rules_for(study: Study, model: SavedModel, listener: Listener) -> dict[str, str]:
