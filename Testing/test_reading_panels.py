@@ -34,7 +34,7 @@ def test_five_readers_killed_midway_lose_nothing_see_no_label_and_get_the_right_
         def look(seat):
             shown, aided = all_that_shows(desk), ", aided" in seat.heading.text
             assert not any(word in shown for word in ("secret", "malignant", "benign"))
-            assert ("suggests" in shown) == aided and sum(map(desk.window.tabs.isTabEnabled, range(20))) == 1
+            assert ("suggests" in shown) == aided and sum(each.enabled for each in desk.window.switches.values()) == 1
             assert desk.views[0].GetSliceCompositeNode().GetForegroundVolumeID() is None
             # The marker is the same for every case. Only an aided pass has the model's box as well.
             assert len({*seat.case.panes[0].label.volume.voxels.ravel()}) == 2 + aided

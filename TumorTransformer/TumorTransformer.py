@@ -51,6 +51,7 @@ class TumorTransformerWidget(ScriptedLoadableModuleWidget):
         self.logic = TumorTransformerLogic(self.parent)
         self.window = Window(self.logic.session)
         self.layout.addWidget(self.window.widget)
+        self.layout.addStretch(1)
 
     def enter(self) -> None:
         self.window.enter()

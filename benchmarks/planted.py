@@ -6,7 +6,8 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from TumorTransformerLib.imaging.geometry import Volume, about, apply
+from TumorTransformerLib.imaging.geometry import Grid, Volume, about, apply
+from TumorTransformerLib.imaging.resampling import resample_averaging
 from TumorTransformerLib.jobs.phantoms import random_direction
 
 # The surroundings move as one out to the first radius, and not at all beyond the second.
@@ -38,3 +39,13 @@ def plant(scan: Volume, lesion_mm: np.ndarray, random: np.random.Generator, loca
     voxels = scan.voxels.copy().ravel()
     voxels[near] = ndimage.map_coordinates(scan.voxels, source.T, order=1, mode="nearest")
     return Planted(Volume(voxels.reshape(scan.grid.shape), moved_grid), motion @ about(lesion_mm, np.eye(3), shift_mm))
+
+
+def posed(scan: Volume, grid: Grid, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The scan moved at random onto this grid, with a gain, shading and noise of its own; and that motion."""
+    turn = Rotation.from_rotvec(random_direction(random) * random.uniform(0, 15), degrees=True).as_matrix()
+    motion = about(grid.centre_mm, turn, random_direction(random) * random.uniform(0, 15))
+    voxels = resample_averaging(Volume(scan.voxels, scan.grid.moved(motion)), grid, outside=0)
+    shading = ndimage.zoom(random.uniform(0.85, 1.15, (3, 3, 3)), np.array(grid.shape) / 3, order=1)
+    voxels = voxels / np.percentile(voxels, 90) * random.uniform(0.8, 1.2) * shading
+    return np.abs(voxels + random.normal(0, 0.05, grid.shape)).astype(np.float32), motion

@@ -14,29 +14,18 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 import torch
-from scipy import ndimage
-from scipy.spatial.transform import Rotation
 
-from TumorTransformerLib.imaging.geometry import AXIAL, Grid, Volume, about, apply
+from TumorTransformerLib.imaging.geometry import AXIAL, Grid, Volume, apply
 from TumorTransformerLib.imaging.itk import to_image, to_matrix
 from TumorTransformerLib.imaging.reading import read_volume
-from TumorTransformerLib.imaging.resampling import resample_averaging
-from TumorTransformerLib.jobs.phantoms import random_direction
 from TumorTransformerLib.learning.pg3d.recipes import RECIPES
 from TumorTransformerLib.models.pg3d.atlas import Atlas, References
 from TumorTransformerLib.models.pg3d.poses import common_frame, warp
 
+from .planted import posed
+
 REFERENCES, TARGETS = 40, 3
 SAMPLES = 8000
-
-
-def posed(scan: Volume, grid: Grid, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    turn = Rotation.from_rotvec(random_direction(random) * random.uniform(0, 15), degrees=True).as_matrix()
-    motion = about(grid.centre_mm, turn, random_direction(random) * random.uniform(0, 15))
-    voxels = resample_averaging(Volume(scan.voxels, scan.grid.moved(motion)), grid, outside=0)
-    shading = ndimage.zoom(random.uniform(0.85, 1.15, (3, 3, 3)), np.array(grid.shape) / 3, order=1)
-    voxels = voxels / np.percentile(voxels, 90) * random.uniform(0.8, 1.2) * shading
-    return np.abs(voxels + random.normal(0, 0.05, grid.shape)).astype(np.float32), motion
 
 
 def mutual_information(fixed: sitk.Image, moving: sitk.Image) -> np.ndarray:

@@ -39,6 +39,7 @@ def _rendered(logic, width, height):
     renderer.GetActiveCamera().ParallelProjectionOn()
     window.SetOffScreenRendering(True)
     window.SetSize(width, height)
+    window.SetDPI(72)
     window.AddRenderer(renderer)
     interactor = vtk.vtkGenericRenderWindowInteractor()
     interactor.SetRenderWindow(window)
@@ -58,9 +59,12 @@ def _rendered(logic, width, height):
     group = slicer.vtkMRMLDisplayableManagerGroup()
     group.Initialize(factory, renderer)
     group.SetMRMLDisplayableNode(logic.GetSliceNode())
-    # The legend's manager takes up existing nodes only at the end of a batch.
-    slicer.mrmlScene.StartState(slicer.mrmlScene.BatchProcessState)
-    slicer.mrmlScene.EndState(slicer.mrmlScene.BatchProcessState)
+    # The legend's manager takes up only those that are added while it runs.
+    for legend in slicer.util.getNodesByClass("vtkMRMLColorLegendDisplayNode"):
+        volume = legend.GetDisplayableNode()
+        slicer.mrmlScene.RemoveNode(legend)
+        volume.AddAndObserveDisplayNodeID(slicer.mrmlScene.AddNode(legend).GetID())
+        legend.Modified()
     window.Render()
     grabber = vtk.vtkWindowToImageFilter()
     grabber.SetInput(window)

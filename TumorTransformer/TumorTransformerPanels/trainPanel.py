@@ -109,7 +109,7 @@ class TrainPanel(Panel):
         for widget in self.fixed:
             widget.enabled = run is None
         self.start.text, self.start.visible, self.start.enabled = (
-            "Resume" if run else "Train",
+            "Resume" if run and not isTraining else "Train",
             not isFinished,
             not isTraining,
         )

@@ -164,7 +164,7 @@ class Viewer:
         before, display, shown.layer = shown.layer, shown.node.GetDisplayNode(), layer
         if layer.style == "label":
             display.SetAndObserveColorNodeID("vtkMRMLColorTableNodeLabels")
-            display.SetSliceIntersectionThickness(1)
+            display.SetSliceIntersectionThickness(2)
         else:
             display.AutoWindowLevelOff()
             display.SetInterpolate(layer.smooth)

@@ -56,30 +56,30 @@ class Window(Part):
         self.plane = controls.choice([_AS_ACQUIRED, *PLANES], self._onPlane)
         self.caseBar = controls.row(self.previous, self.next, self.caseName, self.plane, stretched=2)
         self.jobLines = [JobLine(session, worker) for worker in (session.single, session.cohort)]
-        self.tabs, self._switches = qt.QTabWidget(), qt.QWidget()
-        # Rows of buttons stand in for the tab bar, which would not fit a module panel's width.
-        self.tabs.tabBar().hide()
+        # Rows of buttons, since a tab bar would not fit a module panel's width.
+        self._switches = qt.QWidget()
         switches = qt.QGridLayout(self._switches)
         switches.setContentsMargins(0, 0, 0, 0)
         switches.setSpacing(2)
         self.switches: dict[str, Any] = {}
         self.panels: dict[str, Any] = {kind.title: kind(session, self.viewer) for kind in PANELS}
         self.panel: Panel = next(iter(self.panels.values()))
-        for panel in self.panels.values():
+        for position, panel in enumerate(self.panels.values()):
             if panel.following:
                 panel.add(self.button(f"Next: {panel.following}", partial(self.open, panel.following)))
-            panel.layout.addStretch(1)
+            panel.layout.setContentsMargins(0, 6, 0, 0)
+            panel.widget.hide()
             self.switches[panel.title] = switch = controls.button(panel.title, partial(self.open, panel.title))
             switch.checkable = True
             switch.setStyleSheet("QPushButton:checked { font-weight: bold; background: #9db8d2; color: black; }")
-            switches.addWidget(switch, *divmod(self.tabs.addTab(panel.widget, panel.title), _SWITCHES_A_ROW))
-        lines = [line.widget for line in self.jobLines]
+            switches.addWidget(switch, *divmod(position, _SWITCHES_A_ROW))
+        lines, pages = ([each.widget for each in parts] for parts in (self.jobLines, self.panels.values()))
         notice = controls.label("For research only, not for diagnosis.")
         self.widget = controls.form(
-            self.caseBar, self.caseProblem, *lines, self.message, self._switches, self.tabs, notice
+            self._switches, self.caseBar, self.caseProblem, *lines, self.message, *pages, notice
         )
 
-        controls.on(self.tabs, "currentChanged(int)", self._onTab)
+        self.panel.widget.show()
         session.changed.append(self.refresh)
         session.progressed.append(self._onProgress)
         session.leaving.append(session.guarded(lambda: self.panel.save()))
@@ -92,9 +92,13 @@ class Window(Part):
         ]
 
     def open(self, title: str) -> Any:
-        if not self.panel.isBlind:
-            self.tabs.currentIndex = list(self.panels).index(title)
-        self._refreshCaseBar()
+        if not self.panel.isBlind and self.panel.title != title:
+            self.session.leaving()
+            self.panel.leave()
+            self.panel.widget.hide()
+            self.panel = self.panels[title]
+            self.panel.widget.show()
+        self.refresh()
         return self.panels[title]
 
     def enter(self) -> None:
@@ -149,8 +153,7 @@ class Window(Part):
         label = f", {session.case.label}" if session.case and session.case.label else ""
         self.caseName.text = "" if isBlind else f"{session.caseId}{label}{loading}"
         controls.setText(self.caseProblem, "" if isBlind else session.viewProblem)
-        for position, panel in enumerate(self.panels.values()):
-            self.tabs.setTabEnabled(position, panel is self.panel or not isBlind)
+        for panel in self.panels.values():
             self.switches[panel.title].enabled = panel is self.panel or not isBlind
             self.switches[panel.title].checked = panel is self.panel
         self._enableKeys()
@@ -170,16 +173,6 @@ class Window(Part):
             self.message.setStyleSheet(style)
         if self._isEntered:
             self.panel.progress()
-
-    def _onTab(self) -> None:
-        self.session.leaving()
-        self.panel.leave()
-        self.panel = list(self.panels.values())[self.tabs.currentIndex]
-        # Otherwise every tab is as tall as the tallest.
-        for panel in self.panels.values():
-            height = qt.QSizePolicy.Preferred if panel is self.panel else qt.QSizePolicy.Ignored
-            panel.widget.setSizePolicy(qt.QSizePolicy.Preferred, height)
-        self.refresh()
 
     def _onPlane(self) -> None:
         self.viewer.plane = self.plane.currentText.replace(_AS_ACQUIRED, "")

@@ -1,5 +1,6 @@
 """The classifier. Each sequence is read, prompted and pooled on its own, so none needs aligning to another."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -33,20 +34,25 @@ class Aggregator(nn.Module):
         self.offset = nn.Parameter(torch.zeros(prompts))
         self.interest = nn.Linear(width, prompts) if config.focus else None
         if prompted and config.focus:
-            self.steering = nn.Linear(width, 1, bias=False)
+            self.steering, self.trust = nn.Linear(width, 1, bias=False), nn.Parameter(torch.ones(()))
         if prompted and config.fusion == "attention":
             self.query, self.key, self.value = (nn.Linear(width, width) for _ in range(3))
         elif prompted:
             self.join = nn.Linear(3 * width, width)
 
-    def forward(self, tokens: Tensor, present_bs: Tensor, queries: tuple[Tensor, Tensor] | None = None) -> Reading:
-        """`tokens` is (batch, sequence, slab, patch, channel). The two queries have a class after the sequence."""
+    def forward(
+        self, tokens: Tensor, present_bs: Tensor, queries: Sequence[Tensor] | None = None, cover: Tensor | None = None
+    ) -> Reading:
+        """`tokens` is (batch, sequence, slab, patch, channel). The two queries have a class after the sequence,
+        and so has `cover`, the spatial prompt's share of each patch."""
         scores = (
             tokens.new_zeros(*tokens.shape[:-1], len(self.offset)) if self.interest is None else self.interest(tokens)
         )
         scores = scores.movedim(-1, 2).float()
-        if queries and self._config.focus:
-            scores = scores + self.steering(queries[0] + queries[1])[..., 0]
+        if queries and cover is not None and self._config.focus:
+            # Half of the attention starts on the prompt: a small cohort would never learn to look there.
+            prior = (cover / cover.mean(dim=(3, 4), keepdim=True).clamp(min=1e-6)).log1p()
+            scores = scores + self.steering(queries[0] + queries[1])[..., 0] + self.trust * prior
         weights = scores.flatten(3).softmax(dim=3).view_as(scores)
         if queries is None:
             evidence, attention = weights * self._votes(tokens[:, :, None]), weights
@@ -100,11 +106,11 @@ class PG3D(Network):
         spatial, anatomical = (prompts[:, :, :, kind].flatten(0, 2)[:, None] for kind in range(2))
         queries = (
             self.encoder(anatomical) if self.anatomical is None else self.anatomical(self.encoder.patches(anatomical)),
-            self.spatial(self.encoder.patches(spatial)),
+            self.spatial(patches := self.encoder.patches(spatial)),
         )
         placed = tuple(
             (query + self.encoder.positions.to(query.dtype)).unflatten(0, prompts.shape[:3]) for query in queries
         )
         # The paper's network has no twin, so there it must not shape the encoder.
         twin = self.twin(tokens if self.config.focus else tokens.detach(), present_bs)
-        return self.aggregator(tokens, present_bs, placed), twin
+        return self.aggregator(tokens, present_bs, placed, patches.mean(dim=3).unflatten(0, prompts.shape[:3])), twin
