@@ -115,6 +115,7 @@ def test_an_ultrasound_view_gets_a_report_with_its_frame_and_box(tmp_path):
     (group,) = hd.sr.srread(path).content.get_planar_roi_measurement_groups()
     assert group.roi.value[[0, 2]] == pytest.approx(np.array([[20, 10], [31, 16]]), abs=1e-3)
     assert group.roi.ContentSequence[0].ReferencedSOPSequence[0].ReferencedFrameNumber == 2
+    assert errors_in(path) == []
 
 
 def test_a_case_without_its_dicom_files_says_so(tmp_path):

@@ -3,14 +3,11 @@
 import base64
 from collections import Counter, defaultdict
 from dataclasses import asdict, dataclass
-from importlib.resources import files
 from pathlib import Path
 
-import jinja2
 import numpy as np
 
 from ..errors import InputError
-from ..files import write_bytes
 from ..imaging.masks import MaskFile
 from ..imaging.reading import read_grid, read_volume
 from ..imaging.scaling import describe_rule, natural_order
@@ -20,6 +17,7 @@ from ..study.marks import lesion_of
 from ..study.memo import Memo
 from ..study.store import OVERVIEW, Study
 from .overview_tiles import SIDE, draw_tile
+from .pages import write_page
 
 MOST_TILES = 10_000
 
@@ -61,8 +59,9 @@ def write_overview(study: Study, listener: Listener) -> Path:
     flags = defaultdict(list)
     for name, text in [*((p.case, p.problem) for p in study.problems if p.effect == "review"), *outliers]:
         flags[name].append(text)
-    template = files(__package__).joinpath("overview.html").read_text("utf-8")
-    page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
+    write_page(
+        study.folder / OVERVIEW,
+        "overview.html",
         study=study,
         by_class=by_class,
         patients=lambda cases: len({case.patient or case.id for case in cases}),
@@ -77,7 +76,6 @@ def write_overview(study: Study, listener: Listener) -> Path:
         flags=flags,
         pictured=pictured,
     )
-    write_bytes(study.folder / OVERVIEW, page.encode())
     return study.folder / OVERVIEW
 
 

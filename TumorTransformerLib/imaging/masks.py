@@ -107,7 +107,7 @@ def _labels(voxels: np.ndarray, name: str) -> list[Segment]:
 def _painted(colours: np.ndarray) -> np.ndarray:
     """The foreground of a picture: what is neither transparent nor, beside a colour, black."""
     has_alpha = colours.shape[-1] in (2, 4)
-    coloured = np.asarray((colours[..., :-1] if has_alpha else colours).any(axis=-1))
+    coloured: np.ndarray = np.logical_or.reduce([colours[..., at] != 0 for at in range(colours.shape[-1] - has_alpha)])
     if not has_alpha:
         return coloured
     visible = colours[..., -1] > 0

@@ -120,7 +120,9 @@ def as_scan(volume: Volume, name: str) -> Volume:
         is_picture = len(voxels) == 1 and voxels.dtype.kind == "u" and channels <= 4
         if not is_picture and (voxels.dtype != np.uint8 or channels not in (3, 4)):
             raise _several_volumes(name, channels)
-        voxels = voxels[..., : 3 if channels > 2 else 1].mean(axis=-1, dtype=np.float32)
+        # Channel by channel, which is several times as fast as a mean over the last axis.
+        colours = [voxels[..., at].astype(np.float32) for at in range(3 if channels > 2 else 1)]
+        voxels = sum(colours[1:], colours[0]) / np.float32(len(colours))
     if np.iscomplexobj(voxels):
         raise InputError(f"{name} holds complex numbers.", "Save its magnitude instead.")
     return Volume(voxels, volume.grid).canonical()

@@ -7,17 +7,14 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ..files import digest, write_bytes
+from .stamps import file_stamp, files_of
 
 Result = TypeVar("Result")
 
-# These formats keep their voxels in a second file of the same stem.
-_DETACHED = (".mhd", ".nhdr", ".hdr")
 
-
-def stamp(path: Path) -> tuple[str, int, int]:
-    """Changes whenever the file does."""
-    status = path.stat()
-    return str(path), status.st_size, status.st_mtime_ns
+def stamp(image: Path) -> list[tuple[str, int, int]]:
+    """Changes whenever the file does, or the second file in which its format keeps the voxels."""
+    return [file_stamp(path) for path in files_of(image)]
 
 
 class Memo:
@@ -32,11 +29,9 @@ class Memo:
 
     def get(self, question: object, files: Iterable[Path], work: Callable[[], Result]) -> Result:
         """`work` gives JSON-like values. Its errors are not remembered."""
-        key = None
-        with suppress(OSError):  # `work` has the words for a file that is gone
-            stamps = [stamp(path) for path in files]
-            key = None if any(name.lower().endswith(_DETACHED) for name, *_ in stamps) else digest(question, stamps)
-        if key is None:
+        try:
+            key = digest(question, [stamp(path) for path in files])
+        except OSError:  # `work` has the words for a file that is gone
             return work()
         self._used[key] = self._known[key] if key in self._known else work()
         return self._used[key]  # type: ignore[no-any-return]
