@@ -176,6 +176,19 @@ def test_a_single_model_never_scores_its_training_patients(small_study, tmp_path
     assert "no fold that held that patient out" in problem_of(result, "003")
 
 
+def test_repeating_a_run_of_format_1_leaves_it_uncalibrated(small_run, small_study, tmp_path):
+    path = shutil.copytree(small_run.folder, tmp_path / "run") / "model/model.json"
+    content = json.loads(path.read_text())
+    path.write_text(
+        old := json.dumps(dict(list(content.items())[: list(content).index("pretrained_on")]) | {"format": 1})
+    )
+    train(small_study, tmp_path / "run")
+    given, raw = (
+        rows_of(each) for each in (tmp_path / "run/predictions.csv", small_run.folder / "parts/uncalibrated.csv")
+    )
+    assert path.read_text() == old and [row["p_dim"] for row in given] == [row["p_dim"] for row in raw]
+
+
 def test_batches_shrink_when_memory_runs_out(small_study, tmp_path, monkeypatch):
     loss, sizes, said, room = RadioFormerCourse._loss, [], [], [4]
 

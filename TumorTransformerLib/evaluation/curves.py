@@ -76,7 +76,7 @@ def decision_figure(curves: Curves) -> bytes:
 
 
 def confusion_figure(counts: np.ndarray, classes: Sequence[str]) -> bytes:
-    axes = Figure(figsize=(3.6, 3.4)).add_axes((0.29, 0.29, 0.68, 0.68))
+    axes = Figure(figsize=(3.6, 3.4)).add_axes((0.32, 0.3, 0.66, 0.67))
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     places, size = np.arange(len(classes)), min(10, 70 / len(classes))
     axes.pcolormesh(places, places, shares, cmap="Blues", vmin=0, vmax=1)
@@ -119,7 +119,7 @@ def difference_figure(differences: Mapping[str, Estimate], label: str) -> bytes:
 
 
 def _axes(across: str, up: str) -> Axes:
-    axes = Figure(figsize=(3.6, 3.4)).add_axes((0.18, 0.15, 0.78, 0.82))
+    axes = Figure(figsize=(3.6, 3.4)).add_axes((0.2, 0.15, 0.76, 0.82))
     axes.spines[["top", "right"]].set_visible(False)
     axes.set(xlabel=across, ylabel=up)
     return axes

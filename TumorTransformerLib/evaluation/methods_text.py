@@ -27,7 +27,7 @@ _STATISTICS = (
     "differences. AUC, average precision and F1 are means over the classes, each against the rest."
 )
 _STARTS = {
-    "mae": "Its encoder was pretrained as a masked autoencoder, without any patient that the fold held out",
+    "mae": "Its encoder was pretrained as a masked autoencoder, without the cases that the fold held out",
     "imagenet": "Its encoder began with ImageNet weights",
     "none": "It began with random weights",
 }

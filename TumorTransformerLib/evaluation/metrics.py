@@ -42,10 +42,12 @@ class Evaluation:
         self.resamples = Resamples(patients, resamples)
         self._labels, self._classes = labels, next(iter(probabilities.values())).shape[1]
         self._called = {name: values.argmax(axis=1) for name, values in probabilities.items()}
-        self._samples = {
-            name: self.resamples.of(partial(weighted_metrics, labels, values, steps=steps))
-            for name, values in probabilities.items()
-        }
+        self._samples: dict[str, dict[str, np.ndarray]] = {}
+        for name, values in probabilities.items():
+            # A model that is not blended is its network.
+            twin = next((other for other in self._samples if np.array_equal(probabilities[other], values)), None)
+            statistics = partial(weighted_metrics, labels, values, steps=steps)
+            self._samples[name] = self.resamples.of(statistics) if twin is None else self._samples[twin]
 
     def estimates(self, model: str) -> dict[str, Estimate]:
         samples = self._samples[model]

@@ -67,6 +67,8 @@ def write_results(
     scores = Scores(plan, model, answers)
     earlier = earlier_results(audit.history, source.states) if source else []
     said, warned = result(scores), cautions(scores, audit, earlier)
+    if external and any((showing.job, showing.model) == ("train", model.identity) for showing in audit.history):
+        warned.append("The model was developed on this very study, so these figures are not external.")
     run = Run(
         folder,
         plan.recipe.name,

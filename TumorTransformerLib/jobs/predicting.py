@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -131,7 +132,8 @@ def predict(
             write_problems(folder, problems := [*problems, *job.notes.values()])
         if source := prepared.source:
             states = {case: source.states[case] for case in answers}
-            showing_of("predict", saved.title, saved, states, answers).record(source.study)
+            with suppress(OSError):  # a read-only study cannot be edited either
+                showing_of("predict", saved.title, saved, states, answers).record(source.study)
         rows = [
             {"case": result.case, **answer_cells(saved.classes, answers[result.case])}
             | {"scored_by": result.scored_by, "seen_in_training": "yes" * result.seen, "warnings": result.warnings}

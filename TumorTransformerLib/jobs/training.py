@@ -16,7 +16,8 @@ from ..learning.methods import open_ensemble
 from ..learning.names import ModelName, Precision, RecipeName
 from ..learning.plan import Plan, check_options, make_plan
 from ..learning.recipes import Recipe, recipe_named
-from ..learning.runs import RUN_DESCRIPTION, RUN_FORMAT
+from ..learning.runs import MODEL, RUN_DESCRIPTION, RUN_FORMAT, is_model, model_format
+from ..learning.saved import SavedModel
 from ..learning.scoring import answers_for, calibrated, read_held_out
 from ..progress import Listener, silent
 from ..study.prepared import MANIFEST, Prepared
@@ -63,10 +64,14 @@ def train(
         listener(line)
 
     def finish(compute: Compute) -> Run:
-        ensemble = open_ensemble(train_folds(plan, folder, compute, listener), compute)
+        # A finished run of format 1 was never calibrated, and repeating it must not change its predictions.
+        is_old = is_model(folder / MODEL) and model_format(folder / MODEL) == 1
+        saved = SavedModel.open(folder) if is_old else train_folds(plan, folder, compute, listener)
+        ensemble = open_ensemble(saved, compute)
         lesions = read_held_out(plan, ensemble, listener)
-        ensemble.model = calibrated(plan, ensemble.model, lesions)
-        ensemble.model.save()
+        if not is_old:
+            ensemble.model = calibrated(plan, ensemble.model, lesions)
+            ensemble.model.save()
         return write_results(folder, plan, ensemble, answers_for(plan, ensemble.model, lesions), audit, listener)
 
     with exclusive(folder), torch.random.fork_rng(devices=[]):

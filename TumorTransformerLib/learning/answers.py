@@ -10,7 +10,7 @@ from scipy.special import logit, softmax
 from ..errors import listing
 from ..models.novelty import describe
 from ..study.folds import lesion_key
-from ..study.prepared import PreparedCase
+from ..study.prepared import PreparedCase, has_views
 from .saved import SavedModel
 
 PARTS = ("model", "network", "measurements")
@@ -98,5 +98,5 @@ def views_of(model: SavedModel, cases: Sequence[PreparedCase], folds: Sequence[S
     """The cases that show each lesion. Views that a supplied `fold` column tore apart stay apart."""
     lesions = defaultdict(list)
     for index, (case, scoring) in enumerate(zip(cases, folds, strict=True)):
-        lesions[lesion_key(case) if model.crops.layout == "picture" else case.id, *scoring].append(index)
+        lesions[lesion_key(case) if has_views(model.crops) else case.id, *scoring].append(index)
     return list(lesions.values())

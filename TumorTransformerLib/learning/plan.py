@@ -40,7 +40,9 @@ class Plan:
         parts = [rows, self.folds.of_case.tolist(), patients, self.prepared.settings.to_json()]
         pretraining = [[case.key for case in cases] for cases in self.pretrained_on]
         malignant = [case.malignant for case in self.cases] if self.recipe.model == "birads" else []
-        return digest(*parts, *(part for part in (pretraining, malignant) if any(part)))
+        # Runs from before classes were ordered by their scale keep their fingerprint, unless that moved a class.
+        order = self.classes * (self.classes != sorted(self.classes, key=natural_order))
+        return digest(*parts, *(part for part in (pretraining, malignant, order) if any(part)))
 
     @property
     def pathology(self) -> np.ndarray:

@@ -32,6 +32,10 @@ def find_model(folder: Path) -> Path:
     )
 
 
+def model_format(model: Path) -> int:
+    return int(json.loads((model / MODEL_DESCRIPTION).read_bytes())["format"])
+
+
 def model_sequences(model: Path) -> list[str]:
     return list(dict(json.loads((model / MODEL_DESCRIPTION).read_bytes())["sequences"]))
 

@@ -96,8 +96,7 @@ class Prepared:
 
     @property
     def has_views(self) -> bool:
-        """Whether cases with one patient and `lesion` are pictures of the same thing, and get one answer."""
-        return self.settings.layout == "picture"
+        return has_views(self.settings)
 
     @classmethod
     def open(cls, folder: Path) -> "Prepared":
@@ -145,6 +144,11 @@ class Prepared:
             ) from error
         absent = np.zeros(self.settings.shape, np.float16)
         return np.stack([*(stored.get(f"image/{name}", absent) for name in self.sequences), stored["lesion"]])
+
+
+def has_views(settings: CropSettings) -> bool:
+    """Whether cases with one patient and `lesion` are 2D views of the same thing, and get one answer."""
+    return settings.layout == "picture" or settings.shape[0] == 1
 
 
 def prepared_folder(study: Path, settings: CropSettings, scaling: dict[str, str]) -> Path:

@@ -27,6 +27,10 @@ class Result:
         return self.cells["predicted"]
 
     @property
+    def headline(self) -> str:
+        return "No reliable class" if self.cells.get("unlike_training") else f"Predicted: {self.predicted}"
+
+    @property
     def probabilities(self) -> dict[str, float]:
         return {column[2:]: float(cell) for column, cell in self.cells.items() if column.startswith("p_")}
 
