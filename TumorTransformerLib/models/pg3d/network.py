@@ -1,6 +1,5 @@
 """The classifier. Each sequence is read, prompted and pooled on its own, so none needs aligning to another."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -41,7 +40,7 @@ class Aggregator(nn.Module):
             self.join = nn.Linear(3 * width, width)
 
     def forward(
-        self, tokens: Tensor, present_bs: Tensor, queries: Sequence[Tensor] | None = None, cover: Tensor | None = None
+        self, tokens: Tensor, present_bs: Tensor, queries: tuple[Tensor, ...] | None = None, cover: Tensor | None = None
     ) -> Reading:
         """`tokens` is (batch, sequence, slab, patch, channel). The two queries have a class after the sequence,
         and so has `cover`, the spatial prompt's share of each patch."""
