@@ -12,7 +12,7 @@ from sklearn import metrics
 import TumorTransformerLib as library
 from TumorTransformerLib import InputError
 from TumorTransformerLib.imaging.geometry import Volume
-from TumorTransformerLib.imaging.reading import read_volume
+from TumorTransformerLib.imaging.reading import read_volume, write_picture
 from TumorTransformerLib.study.results import read_results
 
 from .helpers import TINY, problem_of, python, rows_of, save, write_case, write_rows
@@ -149,6 +149,24 @@ def test_an_outside_test_keeps_out_whom_the_model_knows(small_run, small_source,
         library.evaluate(small_run.model, small_study, tmp_path / "own")
     with pytest.raises(InputError, match="did not write"):
         library.evaluate(small_run.model, study, small_run.folder)
+
+
+def test_views_share_an_answer_and_pretraining_makes_a_patient_known(tmp_path):
+    rows = []
+    for number in range(14):
+        pixels = np.random.default_rng(number).integers(255, size=(16, 16), dtype=np.uint8)
+        write_picture(path := tmp_path / f"{number}.png", pixels)
+        label = "ab"[number // 2 % 2] * (number < 12)
+        rows.append({"case": f"c{number:02}", "lesion": f"n{number // 2}", "label": label, "image": path})
+    study = library.import_study(write_rows(tmp_path / "t.csv", rows), tmp_path / "study").folder
+    settings = {"epochs": 1, "pretraining_epochs": 1, "prompt": "none"}
+    run = library.train(study, tmp_path / "run", model="pg3d", **OPTIONS | {"settings": settings})
+    held_out = [float(row["p_a"]) for row in rows_of(run.folder / "predictions.csv")]
+    assert held_out[0] == held_out[1] != held_out[2]
+    assert json.loads((run.folder / "metrics.json").read_text())["about"]["cases"] == 6
+    view, unlabelled = library.predict(run.model, study, tmp_path / "out", cases=["c01", "c13"], device="cpu").cases
+    assert view.probabilities["a"] == pytest.approx(held_out[1])
+    assert unlabelled.seen and unlabelled.scored_by == "all folds" and "pretrained on" in unlabelled.warnings
 
 
 def test_the_baseline_learns_and_its_map_lies_on_the_lesion(small_study, tmp_path):

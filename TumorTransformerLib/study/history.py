@@ -75,9 +75,10 @@ def late_edits(showings: Sequence[Showing], now: Mapping[str, State]) -> list[La
 def _changes(then: State, now: State | None) -> list[str]:
     if now is None:
         return ["excluded"]
+    # The report gets passed on, so a patient's ID is not spelt out.
     # Once a case's scans are gone, its hashes are unknown rather than changed.
     return [
-        f"{part} changed" if part in HASHED else f"{part} changed from '{then[part]}' to '{now[part]}'"
+        f"{part} changed" if part in (*HASHED, "patient") else f"{part} changed from '{then[part]}' to '{now[part]}'"
         for part in then
         if now.get(part, then[part]) != then[part]
     ]
