@@ -116,16 +116,15 @@ def _ties(plan: Plan) -> list[Finding]:
 
 
 def _conflicts(plan: Plan) -> list[Finding]:
-    pairs = [pair for pair in plan.copies if _same_place(*pair)]
+    used = {case.id for case in plan.cases}
+    pairs = [(a, b) for a, b in plan.copies if {a.id, b.id} <= used and _same_place(a, b)]
     first: dict[str, PreparedCase] = {}
     pairs += [
         (first.setdefault(lesion_key(case), case), case)
         for case in plan.cases
         if case.patient or plan.prepared.has_views
     ]
-    differing = {
-        (f"{a.id} ({a.label})", f"{b.id} ({b.label})") for a, b in pairs if a.label != b.label and a.label and b.label
-    }
+    differing = {(f"{a.id} ({a.label})", f"{b.id} ({b.label})") for a, b in pairs if a.label != b.label}
     text = "One lesion has different labels. Correct them, or leave one case out."
     return [Finding("conflict", text, tuple(sorted(differing)))] if differing else []
 
