@@ -25,7 +25,7 @@ def appearance(images: Mapping[str, np.ndarray]) -> dict[str, list[float]]:
 
 
 def _halved(image: np.ndarray, wanted: bool = True) -> np.ndarray:
-    depth, rows, columns = image.shape
+    rows, columns = image.shape[1:]
     if not wanted or min(rows, columns) < 4:
         return image
     even = image[:, : rows // 2 * 2, : columns // 2 * 2]
