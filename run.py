@@ -6,6 +6,7 @@ python run.py test      ruff, mypy and pytest; further arguments go to pytest
 
 from __future__ import annotations
 
+import os
 import subprocess
 import sys
 import venv
@@ -39,7 +40,9 @@ def main(arguments: list[str]) -> None:
         python("-m", "ruff", "check", ".")
         python("-m", "ruff", "format", "--check", ".")
         python("-m", "mypy")
-        python("-m", "pytest", *arguments[1:])
+        # Two files at a time, on one thread each: small tests gain little from threads.
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
+        python("-m", "pytest", "--numprocesses=2", "--dist=loadfile", *arguments[1:])
     else:
         install(".")
         python("-m", "TumorTransformerLib.cli", *arguments, cwd=None)

@@ -183,3 +183,11 @@ def test_the_probe_is_unsure_on_noise_though_it_fits_it_and_its_ordered_logits_h
         logits = ((random.normal(size=(100, 500)) + signal * labels[:, None]) @ weights.T + offsets)[:, :5]
         assert least <= torch.tensor(logits).softmax(dim=1).amax(dim=1).mean() <= most
         assert (np.diff(logits, 2) <= 1e-9).all()
+
+
+@given(st.integers(0, 10**6))
+def test_a_handful_of_noisy_patients_never_make_the_probe_sure(seed):
+    random, labels = np.random.default_rng(seed), np.arange(6) % 3
+    weights, offsets = fit_probe(random.normal(size=(6, 2, 500)), labels, (labels == 2) * 1.0, np.arange(6), True)
+    logits = torch.tensor(random.normal(size=(50, 500)) @ weights.T + offsets)
+    assert logits[:, :3].softmax(dim=1).amax(dim=1).mean() < 0.8

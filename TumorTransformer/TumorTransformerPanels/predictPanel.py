@@ -86,11 +86,7 @@ class PredictPanel(Panel):
         result, maps = predictions.current, predictions.maps
         waiting = "Classifying…" if predictions.isBusy else "No prediction for this case as it stands."
         self.verdict.text = (
-            f"Predicted: {result.predicted}"
-            if result
-            else waiting
-            if predictions.model
-            else "Train a model, or choose one."
+            result.headline if result else waiting if predictions.model else "Train a model, or choose one."
         )
         self.probabilities.show(result.probabilities if result else {})
         malignancy = result.cells.get("malignancy") if result else None

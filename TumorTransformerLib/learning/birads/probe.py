@@ -7,6 +7,7 @@ from ...models.birads.two_looks import SIZES
 from ...study.folds import stratified_folds
 
 _INNER_FOLDS = 5
+_DOUBTING_PATIENTS = 2
 # Of the number of features, for each view of a case.
 _PENALTY = 0.1
 # The last few features are the sizes. Each counts as this share of all the others, or it would drown.
@@ -49,10 +50,12 @@ def fit_probe(
     for held_out in (folds == fold for fold in np.unique(folds)):
         weights, offsets = fitted(~held_out)
         scores[held_out] = scaled[held_out] @ weights + offsets
-    slopes, intercepts = _discriminant(scores, labels, ordered)
+    # A handful of patients can agree closely by chance.
+    least_variance = float(targets.var(axis=0).mean()) * _DOUBTING_PATIENTS / len(np.unique(patients))
+    slopes, intercepts = _discriminant(scores, labels, ordered, least_variance)
     own_slope, own_intercept = np.zeros((scores.shape[2], 1)), np.zeros(1)
     if len(np.unique(malignant[known])) == 2:
-        pair = _discriminant(scores[known][..., -1:], malignant[known].astype(int), False)
+        pair = _discriminant(scores[known][..., -1:], malignant[known].astype(int), False, least_variance)
         own_slope[-1], own_intercept = np.diff(pair[0]), np.diff(pair[1])
     slopes, intercepts = np.column_stack([slopes, own_slope]), np.concatenate([intercepts, own_intercept])
     weights, offsets = fitted(np.ones(len(labels), bool))
@@ -60,11 +63,13 @@ def fit_probe(
     return (weights @ slopes).T, (offsets - centre @ weights) @ slopes + intercepts
 
 
-def _discriminant(scores: np.ndarray, labels: np.ndarray, ordered: bool) -> tuple[np.ndarray, np.ndarray]:
+def _discriminant(
+    scores: np.ndarray, labels: np.ndarray, ordered: bool, least_variance: float
+) -> tuple[np.ndarray, np.ndarray]:
     """Logits for equally common classes that scatter alike. Ordered ones lie on a line, so that they have one peak."""
     means = np.stack([scores[labels == c].mean(axis=(0, 1)) for c in range(labels.max() + 1)])
     if ordered:
         steps = np.arange(len(means))
         means = np.polyval(np.polyfit(steps, means[:, 0], 1), steps)[:, None]
-    variance = np.square(scores - means[labels][:, None]).mean() + 1e-4
+    variance = max(np.square(scores - means[labels][:, None]).mean() + 1e-4, least_variance)
     return means.T / variance, -np.square(means).sum(axis=1) / (2 * variance)
