@@ -55,6 +55,9 @@ class Stage:
         self._done += count
         self._skipped += count
 
+    def expect(self, left: int) -> None:
+        self._total = self._done + left
+
     def advance(self, detail: str = "") -> None:
         self._done += 1
         seconds_each = (time.monotonic() - self._start) / (self._done - self._skipped)

@@ -15,7 +15,6 @@ from ..learning.names import MODEL_TITLES
 from ..learning.plan import Plan
 from ..learning.recipes import Recipe, recipe_named
 from ..learning.saved import SavedModel
-from ..learning.trainer import epoch_count
 from ..study.folds import TEST
 from .intervals import RESAMPLES
 from .scores import Scores
@@ -50,9 +49,9 @@ def changed_settings(recipe: Recipe[Any]) -> str:
     return ", ".join(f"{name}={value}" for name, value in settings_of(recipe).items() if usual[name] != value)
 
 
-def methods_paragraphs(scores: Scores, external: bool) -> list[str]:
+def methods_paragraphs(scores: Scores, external: bool, losses: list[list[float]]) -> list[str]:
     plan, model = scores.plan, scores.model
-    learned = [_network(model), *([] if external else [_training(plan)]), _output(model, scores.measured)]
+    learned = [_network(model), *([] if external else [_training(plan, losses)]), _output(model, scores.measured)]
     return [_data(plan), " ".join(learned), f"{_testing(scores, external)} {_STATISTICS}"]
 
 
@@ -98,11 +97,10 @@ def _network(model: SavedModel) -> str:
     return f"{text} Its encoder began with the public weights {network['encoder']}, and was {kept}."
 
 
-def _training(plan: Plan) -> str:
-    schedule, folds = plan.recipe.schedule, range(len(plan.folds.names))
+def _training(plan: Plan, losses: list[list[float]]) -> str:
+    schedule, epochs = plan.recipe.schedule, sorted(set(map(len, losses)))
     learning = np.array([plan.recipe.layout != "picture" or case.findings.box is not None for case in plan.cases])
-    epochs = sorted({epoch_count(schedule, int(learning[plan.folds.training(fold)].sum())) for fold in folds})
-    span = str(epochs[0]) if len(epochs) == 1 else f"{epochs[0]} to {epochs[-1]}"
+    span = " to ".join(map(str, dict.fromkeys(epochs[:1] + epochs[-1:]))) or "an unrecorded number of"
     unmarked = f" Cases without a mask or box ({(~learning).sum()}) were not trained on." * (not learning.all())
     return (
         f"It was trained with AdamW for {span} epochs (batches of {schedule.batch_size}, peak learning rate "

@@ -91,11 +91,16 @@ def write_results(
     write_problems(folder, run.problems)
     write_json(folder / METRICS, _metrics(run, scores, earlier) | {"map_check": asdict(map_check), "about": facts})
 
-    flow, methods, tables = flow_of(plan), methods_paragraphs(scores, external), tables_of(scores, audit, earlier)
+    losses = [] if external else read_losses(folder)
+    flow, methods, tables = (
+        flow_of(plan),
+        methods_paragraphs(scores, external, losses),
+        tables_of(scores, audit, earlier),
+    )
     sections = [name for name in _SECTIONS if name != "Subgroups" or tables["subgroups"].rows]
     tables["checklists"] = checklists(sections, external)
     write_tables(folder / "tables", tables | {"exclusions": flow.table, "partitions": flow.partitions})
-    figures = figures_of(scores, [] if external else read_losses(folder))
+    figures = figures_of(scores, losses)
     for name, (_, image) in figures.items():
         write_bytes(folder / "figures" / f"{name}.svg", image)
     for example in examples:

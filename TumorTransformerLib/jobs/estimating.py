@@ -69,15 +69,20 @@ def estimate(
     plan = Plan(prepared, replace(chosen, network=chosen.rehearsed), 0, cases, classes, labels, everyone_trains, [])
     with TemporaryDirectory() as folder, torch.random.fork_rng(devices=[]):
         course = open_course(plan, Path(folder), compute, clock)
-        trainer = Trainer(*course.start(0), chosen.schedule, compute, silent)
+        network, lesson = course.start(0)
+        trainer = Trainer(network, lesson, chosen.schedule, compute, silent)
         step_seconds = _step_seconds(trainer, torch.randint(len(cases), (chosen.schedule.batch_size,)))
 
     pool = sum(case.split != "test" for case in labelled)
     training = max(1, pool * (folds - 1) // folds if folds > 1 else sum(case.split == "train" for case in labelled))
     pending = sum(not (run and fold_path(Path(run) / MODEL, fold).is_file()) for fold in range(folds))
-    steps = pending * step_count(chosen.schedule, training) * (1 + chosen.pretraining_share)
+    steps = step_count(lesson.fitted(chosen.schedule), training) + chosen.pretraining_share * step_count(
+        chosen.schedule, training
+    )
     each_case = clock.seconds / len(prepared.cases) + _SCORING_STEPS_A_CASE * step_seconds
-    return Duration(len(opened.cases) * each_case + steps * step_seconds + _REPORT_SECONDS, chosen.name, str(compute))
+    return Duration(
+        len(opened.cases) * each_case + pending * steps * step_seconds + _REPORT_SECONDS, chosen.name, str(compute)
+    )
 
 
 class _StageClock:

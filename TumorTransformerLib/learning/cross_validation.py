@@ -30,11 +30,13 @@ def train_folds(plan: Plan, run: Path, compute: Compute, listener: Listener) -> 
         steps = [step_count(schedule, len(cases)) for cases in training]
         stage = Stage(listener, "Training", sum(steps))
         stage.skip(sum(steps) - sum(steps[fold] for fold in pending))
-        for fold in pending:
+        for number, fold in enumerate(pending):
             reseed(plan.seed, fold, 0)
             network, lesson = course.start(fold)
             checkpoint = run / "checkpoints" / fold_path(folder, fold).name
-            trainer = Trainer(network, lesson, schedule, compute, listener)
+            # Only now is it known how long this fold takes, and so about how long the rest will.
+            stage.expect(step_count(lesson.fitted(schedule), len(lesson.cases)) * (len(pending) - number))
+            trainer = Trainer(network, lesson, lesson.fitted(schedule), compute, listener)
             trainer.fit(
                 (plan.seed, fold), checkpoint, stage, f"fold {fold + 1}/{len(training)}", losses_path(run, fold)
             )

@@ -86,6 +86,8 @@ class Recipe(Generic[Config]):
             homes[name][name] = value
         if "epochs" in settings and "least_steps" not in settings:
             content["schedule"]["least_steps"] = 0
+        if "epochs" in settings and "symmetric_epochs" in content["network"].keys() - settings.keys():
+            content["network"]["symmetric_epochs"] = 0
         if settings.get("pretraining") == "imagenet":
             content["network"] |= IMAGENET_SHAPE
         return Recipe.from_json(content)
@@ -129,6 +131,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "width": (4, 2048),
     "mlp_ratio": (0.25, 8),
     "epochs": (1, 100_000),
+    "symmetric_epochs": (0, 100_000),
     "least_steps": (0, 10_000_000),
     "batch_size": (1, 4096),
     "learning_rate": (1e-8, 1),

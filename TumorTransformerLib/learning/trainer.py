@@ -8,7 +8,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -37,6 +37,10 @@ class Lesson:
     """The mean loss over some of `cases`."""
     heavy: bool = False
     """A CPU is no faster with several cases at once through a whole ViT, and they cost gigabytes."""
+    least_epochs: int = 0
+
+    def fitted(self, schedule: Schedule) -> Schedule:
+        return replace(schedule, epochs=max(schedule.epochs, self.least_epochs))
 
 
 def steps_per_epoch(schedule: Schedule, cases: int) -> int:

@@ -70,6 +70,8 @@ class PG3DConfig:
     """A volume may be mirrored to match the others, as a left knee to right ones."""
     symmetry: Literal["found", "none"] = "none"
     """Train and predict under the flips and turns that leave the training cohort's mean unchanged."""
+    symmetric_epochs: int = 0
+    """The least for a cohort with eight or more such views, which take longer to learn and to overfit."""
     zoom: float = 0.0
 
 

@@ -22,7 +22,7 @@ from .pretraining import pretrained_encoder
 from .prompting import fit_atlas
 from .views import Symmetry, augmented, find_symmetries, signal, symmetry_group
 
-_SYMMETRY_CASES = 256
+_SYMMETRY_CASES, _MANY_VIEWS = 256, 8
 
 
 class PG3DCourse(Course):
@@ -61,8 +61,9 @@ class PG3DCourse(Course):
             network.symmetries.copy_(find_symmetries(self._volumes(some), sides))
         network.to(self.compute.device)
         prompts = self._training_prompts(network, training, sides) if network.atlases else None
-        loss = partial(self._loss, network, prompts, symmetry_group(network.symmetries))
-        return network, Lesson(training, plan.labels[training], loss, not config.stem)
+        loss = partial(self._loss, network, prompts, group := symmetry_group(network.symmetries))
+        epochs = config.symmetric_epochs * (len(group) >= _MANY_VIEWS)
+        return network, Lesson(training, plan.labels[training], loss, not config.stem, epochs)
 
     def _volumes(self, indices: np.ndarray | Tensor) -> Tensor:
         return signal(self._arrays.take(torch.as_tensor(indices)), self.plan.prepared.settings)

@@ -25,9 +25,10 @@ _QUICK = Recipe(
         kept=3,
         mirror=True,
         symmetry="found",
+        symmetric_epochs=45,
     ),
     Schedule(
-        epochs=45,
+        epochs=15,
         least_steps=600,
         warmup=0.1,
         batch_size=32,
@@ -41,8 +42,18 @@ _QUICK = Recipe(
 )
 _FULL = Recipe(
     "full",
-    replace(_QUICK.network, voxels=64**3, stem=32, width=96, depth=2, heads=4, pretraining_epochs=20, decoder_width=64),
-    replace(_QUICK.schedule, epochs=100, least_steps=2000, learning_rate=2e-3),
+    replace(
+        _QUICK.network,
+        voxels=64**3,
+        stem=32,
+        width=96,
+        depth=2,
+        heads=4,
+        pretraining_epochs=10,
+        decoder_width=64,
+        symmetric_epochs=150,
+    ),
+    replace(_QUICK.schedule, epochs=30, least_steps=1000, learning_rate=2e-3),
     blend=False,
 )
 _PAPER = Recipe(
