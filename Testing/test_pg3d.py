@@ -246,7 +246,7 @@ def test_whole_volumes_are_learnt_and_the_maps_lie_on_the_lesion(organs, organs_
     assert answer.probabilities["diseased"] == pytest.approx(float(row["p_diseased"]), abs=1e-6)
     lesion = [*organs.cases[42].point_mm.values()]
     for kind in ("classes/diseased", "prompts/diseased/T2/difference"):
-        assert np.linalg.norm(read_volume(tmp_path / "maps" / kind / "organ42.nii.gz").peak_mm - lesion) < 14, kind
+        assert np.linalg.norm(read_volume(tmp_path / "maps" / kind / "organ42.nii.gz").peak_mm - lesion) < 8, kind
 
 
 def test_a_saved_model_holds_no_patient_unless_asked(organs, organs_run, tmp_path):

@@ -85,6 +85,8 @@ class qSlicerLayoutManager(QtCore.QObject):
 
     def setLayout(self, number):
         node = self._layout_logic.GetLayoutNode()
+        if not node.GetLayoutDescription(number):  # as after closing the scene
+            number = node.SlicerLayoutOneUpRedSliceView
         node.SetViewArrangement(number)
         root = ElementTree.fromstring(node.GetLayoutDescription(number))
         rows = [row for row in root.iter("layout") if row.get("type") == "horizontal"]

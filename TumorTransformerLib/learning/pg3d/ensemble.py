@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy import ndimage
 from scipy.special import softmax
 from torch import Tensor
 from torch.nn import functional
@@ -22,6 +23,7 @@ from ..maps import Maps
 from .views import prediction_views, signal
 
 PROMPTS = "prompts"
+_STEPS, _SMOOTHING_VOXELS = 6, 1.5
 
 
 class PG3DEnsemble(Ensemble[PG3D]):
@@ -56,14 +58,14 @@ class PG3DEnsemble(Ensemble[PG3D]):
             own, {f"unprompted_{name}": p for name, p in unprompted if self.model.recipe.network.prompt != "none"}
         )
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def maps(self, inputs: Inputs, folds: Sequence[int]) -> Maps:
         volumes, evidence, attention = signal(inputs.crops, self.model.crops), [], []
         others: dict[tuple[str, ...], list[Tensor]] = defaultdict(list)
         for network in map(self.network, folds):
             averages, prompts = self._prompts(network, volumes, inputs)
             reading, twin = self._readings(network, volumes, inputs.present, prompts)
-            evidence.append(self._by_class(network, self._placed(network, reading.evidence).transpose(0, 1)))
+            evidence.append(self._by_class(network, self._evidence(network, volumes, inputs.present, prompts)))
             attention.append(self._placed(network, reading.attention).sum(dim=(0, 1)))
             if averages is None or prompts is None:
                 continue
@@ -90,7 +92,21 @@ class PG3DEnsemble(Ensemble[PG3D]):
             torch.stack(evidence).mean(dim=0).cpu().numpy(),
             torch.stack(attention).sum(dim=0).cpu().numpy(),
         )
+        by_class = ndimage.gaussian_filter(by_class, _SMOOTHING_VOXELS, axes=(2, 3, 4))
         return Maps(looked / looked.sum(), by_class.sum(axis=1), np.abs(by_class).sum(axis=(2, 3, 4)), extra)
+
+    def _evidence(self, network: PG3D, volumes: Tensor, present: Tensor, prompts: Tensor | None) -> Tensor:
+        """(prompted class, sequence, k, j, i): integrated gradients from a featureless volume, under the same prompts.
+
+        A token's own part of the logit would not do: a token sees far beyond its patch.
+        """
+        blank, total = volumes.flatten(2).median(dim=2).values[..., None, None, None], []
+        for step in range(_STEPS):
+            with torch.enable_grad():
+                between = (blank + (step + 0.5) / _STEPS * (volumes - blank)).requires_grad_()
+                logits = self._readings(network, between, present, prompts)[0].logits.mean(dim=0)
+                total.append(torch.cat([torch.autograd.grad(z, between, retain_graph=True)[0] for z in logits]))
+        return torch.stack(total).mean(dim=0) * (volumes - blank)
 
     def _prompts(self, network: PG3D, volumes: Tensor, inputs: Inputs) -> tuple[Tensor | None, Tensor | None]:
         """The class averages and the prompts, each (1, sequence, prompted class, 2, k, j, i)."""

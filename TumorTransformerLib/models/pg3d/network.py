@@ -13,18 +13,12 @@ from .encoder import Encoder
 
 
 class Reading(NamedTuple):
-    """(batch, sequence, prompted class, slab, patch). A class's logit is the sum of its evidence."""
-
-    evidence: Tensor
-    attention: Tensor
-
-    @property
-    def logits(self) -> Tensor:
-        return self.evidence.sum(dim=(1, 3, 4))
+    logits: Tensor  # (batch, prompted class)
+    attention: Tensor  # (batch, sequence, prompted class, slab, patch)
 
 
 class Aggregator(nn.Module):
-    """Pooling and the head are linear, so they are applied token by token, and the evidence is exact."""
+    """Pooling and the head are linear, so each token votes, and no query needs an output of its own."""
 
     def __init__(self, config: PG3DConfig, sequences: int, prompts: int, prompted: bool) -> None:
         super().__init__()
@@ -54,20 +48,22 @@ class Aggregator(nn.Module):
             scores = scores + self.steering(queries[0] + queries[1])[..., 0] + self.trust * prior
         weights = scores.flatten(3).softmax(dim=3).view_as(scores)
         if queries is None:
-            evidence, attention = weights * self._votes(tokens[:, :, None]), weights
+            votes, attention = weights * self._votes(tokens[:, :, None]), weights
         elif self._config.fusion == "concatenation":
             joined = self.join(torch.cat([tokens[:, :, None].expand_as(queries[0]), *queries], dim=-1))
-            evidence, attention = weights * self._votes(joined), weights
+            votes, attention = weights * self._votes(joined), weights
         else:
             # The paper repeats the keys and values, which changes no output.
             keys = self.key(tokens)[:, :, None] * tokens.shape[-1] ** -0.5
             looks = (self.query(torch.cat(queries, dim=4)) @ keys.mT).softmax(dim=-1)
             attention = (torch.cat([weights, weights], dim=4)[..., None, :] / 2 @ looks)[..., 0, :].float()
-            evidence = attention * self._votes(self.value(tokens)[:, :, None])
+            votes = attention * self._votes(self.value(tokens)[:, :, None])
             if self._config.focus:
-                evidence, attention = evidence + weights * self._votes(tokens[:, :, None]), (attention + weights) / 2
+                votes, attention = votes + weights * self._votes(tokens[:, :, None]), (attention + weights) / 2
         shares = (present_bs / present_bs.sum(dim=1, keepdim=True))[..., None, None, None]
-        return Reading(shares * (evidence + attention * self.offset[:, None, None]), shares * attention)
+        return Reading(
+            (shares * (votes + attention * self.offset[:, None, None])).sum(dim=(1, 3, 4)), shares * attention
+        )
 
     def _votes(self, tokens: Tensor) -> Tensor:
         return (tokens @ self.head[:, :, None, :, None])[..., 0].float()
