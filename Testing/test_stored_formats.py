@@ -11,12 +11,17 @@ from pathlib import Path
 import pytest
 
 import TumorTransformerLib as library
+from TumorTransformerLib.imaging.geometry import AXIAL, Grid, Volume
+from TumorTransformerLib.imaging.reading import write_picture
 from TumorTransformerLib.learning.saved import SavedModel
 from TumorTransformerLib.learning.weights import write_tensors
+from TumorTransformerLib.models.birads.two_looks import FrozenEncoder
 from TumorTransformerLib.models.slice_encoder import SliceEncoder
 from TumorTransformerLib.study.history import read_history
 
-from .helpers import rows_of, write_case, write_rows
+from .helpers import rows_of, save, write_case, write_rows
+from .test_birads import picture
+from .test_pg3d import organ
 
 STORED = Path(__file__).parent / "stored"
 
@@ -54,3 +59,24 @@ def test_a_stored_study_and_model_give_the_predictions_that_they_gave(tmp_path, 
 def _labelled(study):
     write_rows(study / "cohort.csv", [row | {"label": "dim"} for row in rows_of(study / "cohort.csv")])
     return study
+
+
+def new_case(model, folder):
+    """A study of one synthetic case that suits this model."""
+    if model == "birads":
+        write_picture(path := folder / "new.png", picture(500, 2)[0])
+    else:
+        path = save(folder / "new.nii.gz", Volume(100 * organ(500, True, side=12)[0], Grid.centred(0, AXIAL, 5.0, 12)))
+    return library.import_study(write_rows(folder / "t.csv", [{"case": "new", "image": path}]), folder / "study").folder
+
+
+@pytest.mark.parametrize("model", ["pg3d", "birads"])
+def test_the_other_methods_stored_models_give_the_predictions_that_they_gave(tmp_path, model):
+    stored = shutil.copytree(STORED / f"{model}-2", tmp_path / "stored")
+    if model == "birads":
+        encoder = FrozenEncoder.pretrained(SavedModel.open(stored).recipe.network)
+        write_tensors(stored / "model/encoder.safetensors", encoder.state_dict())
+    (case,) = library.predict(stored, new_case(model, tmp_path), tmp_path / "out", device="cpu", precision="fp32").cases
+    (expected,) = rows_of(stored / "predictions.csv")
+    for column, value in ({f"p_{name}": p for name, p in case.probabilities.items()} | case.extras).items():
+        assert value == pytest.approx(float(expected[column]), abs=1.0 if column[0] in "xy" else 0.01), column
