@@ -1,6 +1,6 @@
 """PG3D-ViT on a MedMNIST file's official split: trained on `train`, calibrated on `val`, scored on `test`.
 
-python -m benchmarks.medmnist FILE.npz WORK [--ablations]
+python -m benchmarks.medmnist FILE.npz WORK [--ablations] [--set NAME=VALUE...]
 
 Repeating the command carries on where it stopped.
 """
@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 import TumorTransformerLib as library
+from TumorTransformerLib.learning.names import named_values
 from TumorTransformerLib.learning.recipes import ablations_of
 
 
@@ -21,6 +22,7 @@ def main() -> None:
     parser.add_argument("work", type=Path)
     parser.add_argument("--recipe", default="quick")
     parser.add_argument("--ablations", action="store_true", help="the paper's four, with one seed")
+    parser.add_argument("--set", nargs="*", metavar="NAME=VALUE", help="use another WORK for other settings")
     options = parser.parse_args()
     home = options.work / options.file.stem
     study = library.import_study(options.file, home / "study").folder
@@ -29,7 +31,15 @@ def main() -> None:
     aucs = []
     for name, seed, settings in runs:
         start, folder = time.process_time(), home / f"{options.recipe} {name}"
-        run = library.train(study, folder, model="pg3d", recipe=options.recipe, folds=1, seed=seed, settings=settings)
+        run = library.train(
+            study,
+            folder,
+            model="pg3d",
+            recipe=options.recipe,
+            folds=1,
+            seed=seed,
+            settings=settings | named_values(options.set),
+        )
         metrics = json.loads((folder / "metrics.json").read_bytes())
         aucs.append(run.metrics["auc"].value)
         others = {
