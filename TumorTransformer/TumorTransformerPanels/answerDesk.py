@@ -32,7 +32,7 @@ class AnswerDesk(Part):
         self.previous = self.button("◀", self._then(partial(self.step, -1)), "The previous case (Page Up)")
         self.next = self.button("▶", self._then(partial(self.step, 1)), "The next case (Page Down)")
         self.stop = self.button("Stop for now", stop, "Everything is already saved.")
-        self.drawAgain = self.button("Draw the box again", self._drawAgain, "Click the lesion's middle, then a corner.")
+        self.drawAgain = self.button("Draw the box again", self._drawAgain, "Click two opposite corners of the lesion.")
         self.overlays = controls.on(qt.QCheckBox("Show marks"), "clicked()", session.changed)
         self.overlays.checked = True
         self.toMarker = self.button("Go to the lesion", self._goToMarker)

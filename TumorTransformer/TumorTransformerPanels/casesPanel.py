@@ -63,14 +63,11 @@ class CasesPanel(Panel):
 
     def refresh(self) -> None:
         session, study, case = self.session, self.session.study, self.session.case
-        name = (
-            "A temporary study, deleted when Slicer closes."
-            if session.isScratch
-            else str(study.folder)
-            if study
-            else ""
+        name = f"Study: {study.folder.name}" if study else ""
+        controls.setText(
+            self.studyName, "A temporary study, deleted when Slicer closes." if session.isScratch else name
         )
-        controls.setText(self.studyName, name)
+        self.studyName.toolTip = controls.tooltip(str(study.folder) if study else "")
         self.backButton.visible = session.isScratch and bool(desktop.setting("Study"))
         self.worklist.widget.visible = self.sequences.visible = bool(study)
         self.details.visible = bool(case)

@@ -83,7 +83,7 @@ class ReaderDesk(AnswerDesk):
         if reading.state == "complete":
             return f"All {total} cases are answered. Go back to correct one, or lock your answers."
         first = f" Your first answer was {reading.first_answer}." * bool(reading.first_answer)
-        drawing = " Click the lesion's middle, then a corner." * (self.pack.boxes and reading.answer.box is None)
+        drawing = " Click two opposite corners of the lesion." * (self.pack.boxes and reading.answer.box is None)
         return f"Answered: {reading.read} of {total}.{first}{drawing}"
 
     def _lock(self) -> None:
