@@ -44,7 +44,7 @@ def fitted_box(box: Box, grid: Grid) -> Box:
         low[2], high[2], thin[2], size[2] = first[2], last[2], False, np.inf
         thin[:] = thin.any()
     if thin.sum() > 1:
-        raise InputError("The box has no width.", "Draw it again: click the lesion's middle, then a corner.")
+        raise InputError("The box has no width.", "Draw it again: click two opposite corners of the lesion.")
     reach = thin * size[~thin].min() / 2
     low, high = np.maximum(low - reach, first), np.minimum(high + reach, last)
     if (high <= low).any():
