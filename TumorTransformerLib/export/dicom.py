@@ -94,12 +94,13 @@ def _source_images(scan: Path) -> list[Dataset]:
         image.setdefault("LossyImageCompressionRatio", None)
         image.setdefault("LossyImageCompressionMethod", None)
         image.setdefault("FrameOfReferenceUID", hd.UID() if not images else images[0].FrameOfReferenceUID)
-        # It also wants these two in its own types, and one orientation for all frames.
+        # It also wants these two in its own types, and one orientation and pixel size for all frames.
         for frame in image.get("PerFrameFunctionalGroupsSequence", ()):
             shared = image.SharedFunctionalGroupsSequence[0]
             frame.PlanePositionSequence = hd.PlanePositionSequence.from_sequence(frame.PlanePositionSequence)
             orientation = shared.get("PlaneOrientationSequence") or frame.PlaneOrientationSequence
             shared.PlaneOrientationSequence = hd.PlaneOrientationSequence.from_sequence(orientation)
+            shared.PixelMeasuresSequence = shared.get("PixelMeasuresSequence") or frame.PixelMeasuresSequence
         images.append(image)
     return images
 
