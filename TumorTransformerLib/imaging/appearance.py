@@ -43,4 +43,6 @@ def _edges(image: np.ndarray) -> np.ndarray:
 
 
 def _agreement(first: np.ndarray, second: np.ndarray) -> float:
-    return float(np.vdot(first, second).real / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-12))
+    # Plain sums, which leave BLAS's threads asleep.
+    shared, *own = ((a.conj() * b).real.sum() for a, b in ((first, second), (first, first), (second, second)))
+    return float(shared / (np.sqrt(own[0] * own[1]) + 1e-12))

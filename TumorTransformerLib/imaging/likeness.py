@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy import fft, ndimage
+from scipy import fft, ndimage, sparse
 
 BITS = 512
 # Shares of the bits. Volumes of different people resemble each other more than pictures do.
@@ -22,6 +22,8 @@ def perceptual_hash(voxels: np.ndarray) -> str:
     if voxels.ndim < 3:
         return ""
     rows, columns = (_averaging(size, cells) for size, cells in zip(voxels.shape[1:], _CELLS[kind][1:], strict=True))
+    # Sparse, because a dense product wakes BLAS's threads, which then spin for longer than a network takes to answer.
+    rows = sparse.csr_array(rows)
     planes = [rows @ np.nan_to_num(plane.astype(np.float32), posinf=0, neginf=0) @ columns.T for plane in voxels]
     small = np.tensordot(_averaging(len(voxels), _CELLS[kind][0]), np.array(planes, float), 1)
     detail = (small - ndimage.uniform_filter(small, 3, mode="nearest")).ravel()
