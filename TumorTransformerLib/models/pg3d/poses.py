@@ -11,7 +11,8 @@ from torch import Tensor
 from torch.nn import functional
 
 # Voxels along the longest side, and steps.
-_LEVELS = ((8, 6), (16, 6), (32, 3))
+_LEVELS = ((8, 6), (16, 6), (32, 3), (64, 1))
+_FINE_FROM = 32
 _START_DEGREES = 30.0
 _LONGEST_STEP = 0.25
 _TIE = 1e-3
@@ -73,7 +74,7 @@ def shrunk(volumes: Tensor, side: int) -> Tensor:
 class _Level:
     def __init__(self, frame: Tensor, generators: Tensor, side: int, steps: int) -> None:
         self._side, self._steps, self._generators = side, steps, generators
-        self._is_finest = side == _LEVELS[-1][0]
+        self._is_fine = side >= _FINE_FROM
         small = self._smoothed(frame[None])[0]
         self._points = _points(small.shape, small.device)
         slopes = torch.stack(
@@ -85,7 +86,7 @@ class _Level:
         jacobian = ((generators @ self._points.T)[:, :3] * slopes).sum(dim=1)
         # A volume is the frame times a gain, plus an offset, plus the Jacobian times the step. Once the two nearly
         # match, the gain may slope, as a coil's does. Any earlier, a slope would be mistaken for a shift.
-        ramps = self._points.T[: 3 - (small.shape[0] == 1)] if self._is_finest else self._points.T[:0]
+        ramps = self._points.T[: 3 - (small.shape[0] == 1)] if self._is_fine else self._points.T[:0]
         looks = _centred(small.flatten() * torch.cat([self._points.T[3:], ramps]))
         inverse = torch.linalg.pinv(torch.cat([looks, _centred(jacobian)]).cpu()).to(small.device)
         self._solver = torch.cat([inverse[:, :1], inverse[:, len(looks) :]], dim=1)
@@ -110,7 +111,7 @@ class _Level:
     def _smoothed(self, volumes: Tensor) -> Tensor:
         small = shrunk(volumes, self._side)
         for dim, length in enumerate(small.shape[1:], 1):
-            if length > 2 and not self._is_finest:
+            if length > 2 and not self._is_fine:
                 padded = torch.cat([small.narrow(dim, 0, 1), small, small.narrow(dim, length - 1, 1)], dim)
                 small = (padded.narrow(dim, 0, length) + 4 * small + padded.narrow(dim, 2, length)) / 6
         return small
