@@ -11,6 +11,7 @@ from TumorTransformerLib.cli.messages import decode, encode
 from TumorTransformerLib.imaging.geometry import AXIAL, Grid
 from TumorTransformerLib.study.edits import edit_cases, set_sequences
 from TumorTransformerLib.study.results import current_results, results_folder
+from TumorTransformerLib.study.stamps import case_stamp
 from TumorTransformerLib.study.worklist import Entry, chosen
 
 from .helpers import TINY, ball, problem_of, rows_of, save, scan, write_case
@@ -88,3 +89,17 @@ def test_any_text_and_a_volume_reach_the_worker_as_one_line(tmp_path_factory, ce
     message = decode(line, folder)
     assert line.count(b"\n") == 1 and message["cells"] == cells and not any(folder.iterdir())
     assert np.array_equal(message["mask"].voxels, volume.voxels) and message["mask"].grid.matches(volume.grid)
+
+
+def test_an_edit_to_one_view_outdates_the_lesions_other_views(small_study):
+    def stamps():
+        study = library.Study.open(small_study)
+        return [case_stamp(study, case) for case in study.cases[:3]]
+
+    edit_cases(
+        small_study,
+        {case: {"patient": "p", "lesion": lesion} for case, lesion in zip(("000", "001", "002"), "aab", strict=True)},
+    )
+    before = stamps()
+    edit_cases(small_study, {"001": {"mask": ""}})
+    assert [now == earlier for now, earlier in zip(stamps(), before, strict=True)] == [False, False, True]

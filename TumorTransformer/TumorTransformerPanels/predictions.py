@@ -133,7 +133,8 @@ class Predictions:
         if session.study and self.model and out == results_folder(session.folder, self.model, caseId):
             self.results |= read_results(out)
             self.check([caseId])
-            self._tried = None
+            if caseId in self.results:
+                self._tried = None
             self._maps = self.results.get(caseId), maps
             session.relistAll()
 

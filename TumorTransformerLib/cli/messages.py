@@ -7,7 +7,7 @@ import subprocess
 import sys
 import uuid
 from contextlib import suppress
-from dataclasses import is_dataclass
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,9 @@ def encode(message: dict[str, Any], folder: Path) -> bytes:
             return value.tolist()
         if isinstance(value, set | frozenset):
             return sorted(value)
-        return vars(value) if is_dataclass(value) else os.fspath(value)  # type: ignore[call-overload]
+        if is_dataclass(value):
+            return {field.name: getattr(value, field.name) for field in fields(value)}
+        return os.fspath(value)  # type: ignore[call-overload]
 
     return json.dumps(message, default=plain).encode() + b"\n"
 

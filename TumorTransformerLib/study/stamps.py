@@ -30,6 +30,12 @@ def prompt_path(study: Path, case_id: str, class_name: str) -> Path:
 
 def case_stamp(study: Study, case: Case) -> str:
     """Changes with anything that the case's prediction depends on, except the model. Empty if a file is gone."""
+    # A lesion's views get one answer, so each depends on all.
+    stamps = {view.id: _own_stamp(study, view) for view in study.views_of(case)}
+    return stamps[case.id] and digest(stamps)
+
+
+def _own_stamp(study: Study, case: Case) -> str:
     images = case.scans | ({"mask": case.mask} if case.mask else {})
     try:
         files = {name: [file_stamp(file) for file in files_of(path)] for name, path in images.items()}

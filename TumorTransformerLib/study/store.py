@@ -1,17 +1,19 @@
 """The study folder. It needs only the packages that Slicer bundles."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from ..errors import InputError, Problem
 from ..files import PathLike, digest, file_name, read_versioned_json, write_bytes, write_json
 from ..imaging.scaling import with_overrides
-from .cases import KNOWN_COLUMNS, Case, text_key, usual_spellings
+from .cases import KNOWN_COLUMNS, Case, given, id_key, text_key, usual_spellings
 from .tables import read_table, table_bytes, write_table
 
 FORMAT = 1
+_MOST_VIEWS = 100
 DESCRIPTION, COHORT, PROBLEMS = "study.json", "cohort.csv", "problems.csv"
 OVERVIEW, LAST_IMPORT = "overview.html", "import.json"
 
@@ -30,6 +32,19 @@ class Study:
     @property
     def sequences(self) -> list[str]:
         return list(self.scaling)
+
+    def views_of(self, case: Case) -> list[Case]:
+        """The cases that show this one's lesion, itself among them."""
+        return self._views.get(_lesion_of(case), [case])
+
+    @cached_property
+    def _views(self) -> dict[tuple[str, str], list[Case]]:
+        views = defaultdict(list)
+        for case in self.cases:
+            if given(case.others.get("lesion", "")):
+                views[_lesion_of(case)].append(case)
+        # More are a column of lesion numbers without patients, and comparing each with all would take minutes.
+        return {key: cases for key, cases in views.items() if len(cases) <= _MOST_VIEWS}
 
     @classmethod
     def open(cls, folder: PathLike) -> "Study":
@@ -138,3 +153,7 @@ def cases_from_rows(
             problems.append(error.about(row["case"] or f"line {line}"))
     spelling = usual_spellings(case.label for case in cases)
     return [replace(case, label=spelling[case.label]) for case in cases], problems
+
+
+def _lesion_of(case: Case) -> tuple[str, str]:
+    return id_key(case.patient), id_key(case.others.get("lesion", ""))
