@@ -17,6 +17,7 @@ from .cases import BOX_COLUMNS, POINT_COLUMNS, Case, text_key
 from .stamps import prompt_path
 from .store import COHORT, DESCRIPTION, Study
 from .tables import Table, read_table, write_table
+from .worklist import rows_in
 
 EDITS = "edits.csv"
 MARK_COLUMNS = ("mask", "segment", *POINT_COLUMNS, *BOX_COLUMNS)
@@ -115,7 +116,7 @@ def set_sequences(study: Study, reference: str, scaling: Mapping[str, str]) -> N
 
 
 def read_edits(folder: Path) -> list[dict[str, str]]:
-    return read_table(folder / EDITS, lambda row: "case" in row).rows if (folder / EDITS).is_file() else []
+    return rows_in(folder / EDITS)
 
 
 def _cohort(folder: Path) -> Table:

@@ -17,12 +17,11 @@ from ...models.birads.published import SIDE, OneLook
 from ...models.birads.two_looks import FrozenEncoder, Outliner, TwoLooks
 from ...study.prepared import PreparedCase
 from ...study.store import Study
+from ..answers import BOX, MALIGNANCY
 from ..devices import Compute
 from ..ensemble import Ensemble, Inputs, Readout, load_weights
 from ..maps import Maps
 from ..saved import ENCODER, SavedModel
-
-BOX_COLUMNS = ("x_min", "y_min", "x_max", "y_max")
 
 
 @dataclass(frozen=True)
@@ -59,9 +58,9 @@ class BiradsEnsemble(Ensemble[Any]):
         box = look.box
         if box is None:
             box = verdict.boxes[:, verdict.logits.softmax(dim=1).mean(dim=0).argmax()].mean(dim=0).cpu()
-        extras = dict(zip(BOX_COLUMNS, inputs.hints.get("box") or _in_pixels(box, inputs), strict=True))
+        extras = dict(zip(BOX, inputs.hints.get("box") or _in_pixels(box, inputs), strict=True))
         if all(self.network(fold).knows_pathology for fold in folds):
-            extras["malignancy"] = float(verdict.malignancy.sigmoid().mean())
+            extras[MALIGNANCY] = float(verdict.malignancy.sigmoid().mean())
         return Readout(verdict.logits.cpu().double().numpy(), extras)
 
     def maps(self, inputs: Inputs, folds: Sequence[int]) -> Maps:
