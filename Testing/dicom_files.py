@@ -1,29 +1,20 @@
 """Synthetic DICOM files, and the way to the real test data."""
 
-import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-import pytest
 from pydicom import Dataset, FileMetaDataset, uid
 
 from TumorTransformerLib.imaging.geometry import Grid, Volume, affine, apply
 
-from .helpers import ROOT, ball, scan
+from .helpers import ball, scan
 
 NAME, BIRTH_DATE = "Müller^Test", "19540321"
 # Tilted, and with three different spacings, so that any swapped axis shows.
 GRID = Grid((6, 14, 16), affine([[0, 0, 2.0], [1.12, 2.88, 0], [3.84, -0.84, 0]], (-5, -40, 25)))
 CENTRE_MM = apply(GRID.to_lps, (3, 7, 8))
 LESION = ball(CENTRE_MM, 5.5, GRID)
-
-
-def shared(name):
-    path = ROOT.parent / "shared" / "data" / name
-    if not path.exists():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{path} is absent")
-    return path
 
 
 def volume(seed=0, lesion=2.0):

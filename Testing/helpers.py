@@ -20,11 +20,19 @@ STORAGE_ORDERS = list(itertools.product(itertools.permutations(range(3)), iterto
 TINY = {"epochs": 2, "members": 1, "encoder_depth": 1}
 
 
+def absent(what):
+    """Skip a test that needs something outside the repository. `.ci/run` has it all, and allows no such skip."""
+    (pytest.fail if os.environ.get("TUMOR_TRANSFORMER_ALL_TESTS") else pytest.skip)(f"{what} is absent")
+
+
+def shared(name):
+    if not (path := ROOT.parent / "shared" / "data" / name).exists():
+        absent(path)
+    return path
+
+
 def real(case, name):
-    folder = ROOT.parent / "shared" / "data" / "mri" / "volumes"
-    if not folder.is_dir():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{folder} is absent")
-    return folder / case / f"{name}.nii.gz"
+    return shared("mri/volumes") / case / f"{name}.nii.gz"
 
 
 def restored(volume, order, flips):

@@ -4,7 +4,7 @@ import shutil
 
 import pydicom
 
-from .dicom_files import shared
+from .helpers import shared
 
 
 def drive(desk, shoot, home):

@@ -5,7 +5,7 @@ import numpy as np
 import TumorTransformerLib as library
 from TumorTransformerLib.jobs.viewing import view_case
 
-from .dicom_files import shared
+from .helpers import shared
 from .panel_readers import draw_box, sit_down
 
 

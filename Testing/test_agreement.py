@@ -14,8 +14,7 @@ from TumorTransformerLib.reading.rules import FINDINGS, birads_category
 from TumorTransformerLib.reading.scales import Scale
 from TumorTransformerLib.study.ordered_categories import BIRADS, natural_scale
 
-from .dicom_files import shared
-from .helpers import python
+from .helpers import python, shared
 
 
 def of_text(tmp_path, text, **options):

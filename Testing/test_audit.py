@@ -19,8 +19,7 @@ from TumorTransformerLib.imaging.likeness import near_copies, perceptual_hash
 from TumorTransformerLib.imaging.reading import read_volume
 from TumorTransformerLib.study.ordered_categories import is_malignant
 
-from .dicom_files import shared
-from .helpers import SMALL, ball, real, rows_of, save, scan, write_rows
+from .helpers import SMALL, ball, real, rows_of, save, scan, shared, write_rows
 from .planned import case, cohort, plan_of
 
 

@@ -19,7 +19,7 @@ from TumorTransformerLib.models.birads import boxes
 from TumorTransformerLib.models.birads.decoder import category_loss
 from TumorTransformerLib.models.birads.published import OneLook, as_photograph
 from TumorTransformerLib.models.birads.two_looks import FrozenEncoder
-from TumorTransformerLib.models.pretrained import _locate
+from TumorTransformerLib.models.weight_files import locate_weights
 
 from .helpers import problem_of, rows_of, write_case, write_rows
 from .host import open_desk
@@ -137,7 +137,7 @@ def test_the_papers_recipe_trains_saves_and_predicts(nodules, tmp_path):
 def test_the_encoders_are_timms_pretrained_ones():
     def reference(name, **options):
         return timm.create_model(
-            name, pretrained=True, pretrained_cfg_overlay={"file": _locate(name)}, **options
+            name, pretrained=True, pretrained_cfg_overlay={"file": locate_weights(name)}, **options
         ).eval()
 
     pictures, paper, full = torch.rand(1, 1, 224, 224), RECIPES["paper"].network, RECIPES["full"].network

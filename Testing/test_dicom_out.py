@@ -1,6 +1,5 @@
 """Predictions as DICOM objects, checked by dciodvfy and read back by other readers than ours."""
 
-import os
 import shutil
 import subprocess
 from dataclasses import replace
@@ -20,8 +19,8 @@ from TumorTransformerLib.imaging.reading import read_grid, read_volume
 from TumorTransformerLib.jobs.importing import import_again
 from TumorTransformerLib.study.dicom.decisions import read_rules, write_rules
 
-from .dicom_files import CENTRE_MM, LESION, NAME, Exam, shared
-from .helpers import peak_mm, points_of, real, save, write_rows
+from .dicom_files import CENTRE_MM, LESION, NAME, Exam
+from .helpers import absent, peak_mm, points_of, real, save, shared, write_rows
 from .test_dicom_ultrasound import REGIONS, speckle
 
 PROBABILITIES = {"kyste bénin": 0.25, "HCC": 0.75}
@@ -34,7 +33,7 @@ def blob(centre_mm):
 
 def errors_in(path):
     if not shutil.which("dciodvfy"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("dciodvfy (dicom3tools) is absent")
+        absent("dciodvfy (dicom3tools)")
     done = subprocess.run(["dciodvfy", path], capture_output=True, check=False)
     return [line for line in done.stderr.decode(errors="replace").splitlines() if "Error" in line]
 

@@ -8,8 +8,8 @@ from pydicom.pixels import convert_color_space
 import TumorTransformerLib as library
 from TumorTransformerLib.imaging.reading import read_file, write_picture
 
-from .dicom_files import Exam, item, shared
-from .helpers import problem_of, write_rows
+from .dicom_files import Exam, item
+from .helpers import problem_of, shared, write_rows
 from .test_dicom_volumes import imported
 
 CORNERS = {"RegionLocationMinX0": 10, "RegionLocationMinY0": 8, "RegionLocationMaxX1": 49, "RegionLocationMaxY1": 37}

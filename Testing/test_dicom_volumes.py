@@ -19,8 +19,8 @@ from TumorTransformerLib.study.dicom.headers import b_value, numbers, read_heade
 from TumorTransformerLib.study.dicom.pixels import decoded
 from TumorTransformerLib.study.dicom.placement import place
 
-from .dicom_files import CENTRE_MM, GRID, Exam, decimals, shared, volume
-from .helpers import problem_of, real, rows_of, write_rows
+from .dicom_files import CENTRE_MM, GRID, Exam, decimals, volume
+from .helpers import problem_of, real, rows_of, shared, write_rows
 
 
 def imported(tmp_path, **options):

@@ -18,8 +18,7 @@ from TumorTransformerLib.imaging.masks import MaskFile
 from TumorTransformerLib.imaging.reading import pixel_grid, read_file, read_grid, read_volume
 from TumorTransformerLib.study.public.lld_mmri import CLASSES, PHASES
 
-from .dicom_files import shared
-from .helpers import problem_of, save, write_rows
+from .helpers import problem_of, save, shared, write_rows
 
 
 def noise(shape, seed=0):

@@ -13,7 +13,8 @@ from TumorTransformerLib import InputError, Step
 from TumorTransformerLib.learning import devices, trainer
 from TumorTransformerLib.learning.radioformer.course import RadioFormerCourse
 from TumorTransformerLib.learning.radioformer.recipes import RECIPES
-from TumorTransformerLib.models.pretrained import WEIGHTS_VARIABLE, _locate, read_tensors
+from TumorTransformerLib.models.pretrained import read_tensors
+from TumorTransformerLib.models.weight_files import WEIGHTS_VARIABLE, locate_weights
 
 from .helpers import ROOT, TINY, problem_of, python, rows_of, write_rows
 
@@ -243,13 +244,14 @@ def test_bf16_is_not_emulated(monkeypatch):
 
 def test_missing_weights_are_named_and_local_ones_suffice(small_run, small_study, tmp_path, monkeypatch):
     name = RECIPES["quick"].network.encoder
-    cached = _locate(name)
+    cached = locate_weights(name)
 
     def offline(*_):
         raise ConnectionError
 
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
+    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path))
     monkeypatch.setenv(WEIGHTS_VARIABLE, str(tmp_path))
     with pytest.raises(InputError, match=f"{name} are not on this machine.*{WEIGHTS_VARIABLE}"):
         train(small_study, tmp_path / "run")
