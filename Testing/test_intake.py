@@ -158,14 +158,14 @@ def test_file_names_may_carry_the_case_and_any_letter_case(tmp_path):
 
 def test_importing_again_keeps_hand_edits_and_choices(small_source, tmp_path):
     study = library.import_study(small_source, tmp_path / "study", reference="t2", scaling={"T2": "100"}).folder
-    edited = (study / "cohort.csv").read_text().replace("dim", "faint")
-    (study / "cohort.csv").write_text(edited)
+    edited = (study / "cohort.csv").read_bytes().replace(b"dim", b"faint")
+    (study / "cohort.csv").write_bytes(edited)
     assert library.Study.open(study).cases[0].label == "faint"
     again = library.import_study(small_source, study)
     assert (again.reference, again.scaling["T2"]) == ("T2", "100")
-    assert (study / "cohort.csv").read_text() == edited
+    assert (study / "cohort.csv").read_bytes() == edited
     library.import_study(small_source, study, classes=["bright"])
-    assert [path.read_text() for path in study.glob("cohort-edited-*.csv")] == [edited]
+    assert [path.read_bytes() for path in study.glob("cohort-edited-*.csv")] == [edited]
 
 
 def test_a_users_own_table_is_never_overwritten(tmp_path):

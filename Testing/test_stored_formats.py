@@ -9,12 +9,12 @@ import shutil
 from pathlib import Path
 
 import pytest
+from safetensors.torch import save_file
 
 import TumorTransformerLib as library
 from TumorTransformerLib.imaging.geometry import AXIAL, Grid, Volume
 from TumorTransformerLib.imaging.reading import write_picture
 from TumorTransformerLib.learning.saved import SavedModel
-from TumorTransformerLib.learning.weights import write_tensors
 from TumorTransformerLib.models.birads.two_looks import FrozenEncoder
 from TumorTransformerLib.models.slice_encoder import SliceEncoder
 from TumorTransformerLib.study.history import read_history
@@ -24,6 +24,9 @@ from .test_birads import picture
 from .test_pg3d import organ
 
 STORED = Path(__file__).parent / "stored"
+# The stored models' encoder is too large to commit, and is made again. An eigenvector's sign is arbitrary, so this
+# records that of the largest entry in each row of its projection.
+PROJECTION_SIGNS = "++---+-+--+++-++++--+-++-+-+++++"
 
 
 @pytest.mark.parametrize("number", [1, 2])
@@ -37,7 +40,9 @@ def test_a_stored_study_and_model_give_the_predictions_that_they_gave(tmp_path, 
     assert {name: list(value.shape) for name, value in encoder.items()} == json.loads(
         (stored / "encoder.json").read_text()
     )
-    write_tensors(stored / "model/encoder.safetensors", encoder)
+    for row, sign in zip(encoder["projection.weight"], PROJECTION_SIGNS, strict=True):
+        row *= row[row.abs().argmax()].sign() * int(f"{sign}1")
+    save_file(encoder, stored / "model/encoder.safetensors")
 
     cases = library.predict(stored / "model", stored / "study", tmp_path / "out", device="cpu", precision="fp32").cases
     expected = rows_of(stored / "predictions.csv")
@@ -75,7 +80,7 @@ def test_the_other_methods_stored_models_give_the_predictions_that_they_gave(tmp
     stored = shutil.copytree(STORED / f"{model}-2", tmp_path / "stored")
     if model == "birads":
         encoder = FrozenEncoder.pretrained(SavedModel.open(stored).recipe.network)
-        write_tensors(stored / "model/encoder.safetensors", encoder.state_dict())
+        save_file(encoder.state_dict(), stored / "model/encoder.safetensors")
     (case,) = library.predict(stored, new_case(model, tmp_path), tmp_path / "out", device="cpu", precision="fp32").cases
     (expected,) = rows_of(stored / "predictions.csv")
     for column, value in ({f"p_{name}": p for name, p in case.probabilities.items()} | case.extras).items():

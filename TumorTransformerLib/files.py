@@ -4,9 +4,10 @@ import hashlib
 import json
 import os
 import re
+import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from .errors import InputError
 PathLike = str | os.PathLike[str]
 PARTIAL_PREFIX = ".partial-"
 
+_WAITS_SECONDS = (0.01, 0.05, 0.2, 0.5, 1.0, 0.0)
 _UNSAFE = re.compile(r'[\x00-\x1f<>:"/\\|?*%]|^\.|[. ]$')
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 
@@ -29,9 +31,19 @@ def atomic(path: Path) -> Iterator[Path]:
         yield scratch
         with scratch.open("rb+") as file:
             os.fsync(file.fileno())
-        scratch.replace(path)
+        _replace(scratch, path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def _replace(scratch: Path, path: Path) -> None:
+    """Windows refuses while anything has either file open, as a panel or a virus scanner does for a moment."""
+    for seconds in _WAITS_SECONDS:
+        with suppress(PermissionError):
+            scratch.replace(path)
+            return
+        time.sleep(seconds)
+    raise PermissionError(f"{path} is open in another program, or may not be changed")
 
 
 def write_bytes(path: Path, content: bytes) -> None:
