@@ -24,9 +24,13 @@ if TYPE_CHECKING:
     from .jobs.comparing import compare as compare
     from .jobs.demonstration import Demo as Demo
     from .jobs.demonstration import demo as demo
+    from .jobs.diagnosing import Diagnosis as Diagnosis
+    from .jobs.diagnosing import doctor as doctor
     from .jobs.estimating import Duration as Duration
     from .jobs.estimating import estimate as estimate
     from .jobs.evaluating import evaluate as evaluate
+    from .jobs.gathering import gather_weights as gather_weights
+    from .jobs.gathering import install_weights as install_weights
     from .jobs.importing import import_again as import_again
     from .jobs.importing import import_study as import_study
     from .jobs.importing import overview as overview
@@ -40,6 +44,9 @@ if TYPE_CHECKING:
     from .jobs.preparing import review as review
     from .jobs.registering import Registration as Registration
     from .jobs.registering import register as register
+    from .jobs.repeating import Repeats as Repeats
+    from .jobs.repeating import repeat as repeat
+    from .jobs.together import train_together as train_together
     from .jobs.training import train as train
     from .progress import Step as Step
     from .reading.ratings import Agreement as Agreement
@@ -54,6 +61,8 @@ _EXPORTS = {
     "evaluation.metrics": ("Estimate",),
     "evaluation.report": ("Run",),
     "jobs.demonstration": ("Demo", "demo"),
+    "jobs.diagnosing": ("Diagnosis", "doctor"),
+    "jobs.gathering": ("gather_weights", "install_weights"),
     "jobs.estimating": ("Duration", "estimate"),
     "jobs.importing": ("import_again", "import_study", "overview"),
     "jobs.predicting": ("Model", "Predictions", "load_model", "predict"),
@@ -72,6 +81,8 @@ _EXPORTS = {
     "jobs.auditing": ("audit",),
     "jobs.comparing": ("compare",),
     "jobs.evaluating": ("evaluate",),
+    "jobs.repeating": ("Repeats", "repeat"),
+    "jobs.together": ("train_together",),
     "progress": ("Step",),
     "study.prepared": ("Prepared",),
     "study.store": ("Study",),

@@ -1,20 +1,17 @@
-"""Setup: which Python runs the jobs, and installing what it needs."""
+"""Setup: which Python runs the jobs, installing what it needs, and weights for a machine without internet."""
 
-import tomllib
 from typing import Any
 
 import qt
+
+from TumorTransformerLib.jobs.checking import project
 
 from . import controls, desktop
 from .bundled import constraints
 from .panel import Panel
 from .session import Session
 from .viewer import Viewer
-from .worker import FINISHED, LIBRARY_HOME, Job, endProcess, pythonProcess
-
-
-def requirements() -> list[str]:
-    return list(tomllib.loads((LIBRARY_HOME / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"])
+from .worker import FINISHED, Job, endProcess, pythonProcess
 
 
 class SetupPanel(Panel):
@@ -26,6 +23,9 @@ class SetupPanel(Panel):
         self.install = self.button("Install what is missing", self._install, primary=True)
         self.again = self.button("Check again", self._restart)
         self.cancel = self.button("Cancel", self.stopInstalling)
+        self.describe = self.button("Describe this machine", self._describe, "Packages, weights, hardware and speed.")
+        self.gather = self.button("Gather weights…", self._gather, "On a machine with internet: fill a folder.")
+        self.takeIn = self.button("Install weights from a folder…", self._takeIn, "On the machine without internet.")
         self.python = controls.PathField("A Python 3.11 or 3.12", "Slicer's own", False, "")
         self.python.edit.text = desktop.setting("Python")
         self.python.chosen.append(self._onPython)
@@ -43,6 +43,8 @@ class SetupPanel(Panel):
             controls.row(self.install, self.again, self.cancel),
             about,
             controls.form(("Python", self.python.widget)),
+            controls.form(("Without internet", controls.row(self.gather, self.takeIn))),
+            self.describe,
             self.log,
         )
         session.needsSetup.append(self._showFault)
@@ -61,7 +63,7 @@ class SetupPanel(Panel):
 
     def _onChecked(self, found: dict[str, Any]) -> None:
         if found["faults"]:
-            self.session.needsSetup(" ".join(found["faults"]))
+            self.session.needsSetup(" ".join(fault["problem"] for fault in found["faults"]))
         else:
             self.status.text, self.isReady = f"Ready: {found['summary']}", True
 
@@ -84,13 +86,33 @@ class SetupPanel(Panel):
             desktop.remember("Python", self.python.path)
             self._restart()
 
+    def _describe(self) -> None:
+        self.session.cohort.submit(Job("diagnosing.described", {}, "Measuring this machine", self._onDescribed))
+
+    def _onDescribed(self, text: str) -> None:
+        self.log.setPlainText(text)
+        self.log.visible = True
+
+    def _gather(self) -> None:
+        self._onFolder("gather_weights", "Gathering weights", "Bring that folder to the other machine.")
+
+    def _takeIn(self) -> None:
+        self._onFolder("install_weights", "Installing weights", "The folder is no longer needed.")
+
+    def _onFolder(self, job: str, title: str, afterwards: str) -> None:
+        def done(paths: list[str]) -> None:
+            self.session.say(f"{len(paths)} files of weights were copied. {afterwards}")
+
+        if folder := desktop.chooseFolder("The folder of weights"):
+            self.session.cohort.submit(Job(f"gathering.{job}", {"folder": folder}, title, done))
+
     def _install(self) -> None:
         # Windows cannot replace a library that a worker has loaded.
         for worker in self.session.workers:
             worker.stop()
-        arguments = ["-m", "pip", "install", "--disable-pip-version-check", *requirements()]
+        arguments = ["-m", "pip", "install", "--disable-pip-version-check", *project()[1]]
         if not desktop.setting("Python"):
-            (pins := self.session.scratchFolder() / "constraints.txt").write_text(constraints())
+            (pins := self.session.scratchFolder() / "constraints.txt").write_text(constraints(), "utf-8")
             arguments += ["--constraint", str(pins)]
         self._process, program = pythonProcess(self.widget)
         self._process.setProcessChannelMode(qt.QProcess.MergedChannels)

@@ -3,7 +3,7 @@
 import sys
 from collections import Counter
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
@@ -11,10 +11,9 @@ from typer import Argument, Option
 import TumorTransformerLib as library
 
 from ..errors import InputError, listing
-from ..progress import describe_seconds
-from . import evaluating, importing, reading
+from . import evaluating, importing, installing, reading, training
 from .console import print_problems, print_run, progress
-from .options import Device, Model, Precision, Recipe, StudyFolder, named_values
+from .options import Device, Model, Precision, Recipe, StudyFolder
 
 DOUBTFUL_STATUS = 3
 
@@ -27,8 +26,10 @@ app = typer.Typer(
 )
 
 app.add_typer(importing.app)
+app.add_typer(training.app)
 app.add_typer(evaluating.app)
 app.add_typer(reading.app)
+app.add_typer(installing.app)
 
 
 @app.command()
@@ -68,39 +69,6 @@ def review(
     path = library.review(study, case, sequence, decision)
     outcomes = {"reset": "It will be aligned afresh.", "reject": "It counts as missing from now on."}
     print(outcomes.get(decision, f"{path} is now yours, and will not be replaced."))
-
-
-@app.command()
-def train(
-    study: Annotated[Path, Argument(help="The study folder, or a folder of prepared crops.")],
-    run: Annotated[Path, Argument(help="A new folder, or an unfinished run to resume.")],
-    model: Model = "radioformer",
-    recipe: Recipe = "auto",
-    folds: Annotated[int, Option(help="With 1, a single model learns from the train split alone.")] = 5,
-    seed: int = 0,
-    device: Device = "auto",
-    precision: Precision = "auto",
-    settings: Annotated[
-        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change the recipe, as in order=NCH.")
-    ] = None,
-    estimate: Annotated[bool, Option("--estimate", help="Only say how long it would take.")] = False,
-) -> None:
-    """Cross-validate a model, and write its report."""
-    options: dict[str, Any] = {
-        "model": model,
-        "recipe": recipe,
-        "folds": folds,
-        "device": device,
-        "precision": precision,
-        "settings": named_values(settings),
-    }
-    if estimate:
-        duration = library.estimate(study, run, **options)
-        print(f"{describe_seconds(duration.seconds).capitalize()} for {duration.recipe}, on {duration.compute}.")
-        return
-    with progress() as listener:
-        result = library.train(study, run, seed=seed, listener=listener, **options)
-    print_run(result)
 
 
 @app.command()

@@ -23,8 +23,8 @@ def weights_in(folder: Path, name: str) -> Path:
 
 def weights_at_hand(name: str) -> Path | None:
     """The file of a timm model, named with its tag, if it is on this machine. Never contacts the hub."""
-    for folder in filter(None, (os.environ.get(WEIGHTS_VARIABLE), weights_store())):
-        if (path := weights_in(Path(folder).expanduser(), name)).is_file():
+    for folder in (os.environ.get(WEIGHTS_VARIABLE), str(weights_store())):
+        if folder and (path := weights_in(Path(folder).expanduser(), name)).is_file():
             return path
     cached = hub.try_to_load_from_cache(f"timm/{name}", _HUB_FILE)
     return Path(cached) if isinstance(cached, str) else None
