@@ -11,7 +11,7 @@ from TumorTransformerLib.cli.messages import decode, encode
 from TumorTransformerLib.imaging.geometry import AXIAL, Grid
 from TumorTransformerLib.study.edits import edit_cases, set_sequences
 from TumorTransformerLib.study.results import current_results, results_folder
-from TumorTransformerLib.study.stamps import case_stamp
+from TumorTransformerLib.study.stamps import case_stamp, files_of
 from TumorTransformerLib.study.worklist import Entry, chosen
 
 from .helpers import TINY, ball, problem_of, rows_of, save, scan, write_case
@@ -103,3 +103,11 @@ def test_an_edit_to_one_view_outdates_the_lesions_other_views(small_study):
     before = stamps()
     edit_cases(small_study, {"001": {"mask": ""}})
     assert [now == earlier for now, earlier in zip(stamps(), before, strict=True)] == [False, False, True]
+
+
+def test_a_detached_header_is_stamped_with_its_own_voxel_files_and_no_neighbours(tmp_path):
+    for name in ("a.mhd", "a.raw.gz", "a1.mhd", "a1.raw", "a-b.raw", "a", "b.raw"):
+        (tmp_path / name).touch()
+    assert {path.name for path in files_of(tmp_path / "a.mhd")} == {"a.mhd", "a.raw.gz"}
+    (tmp_path / "a.raw.gz").rename(tmp_path / "a.zraw")
+    assert {path.name for path in files_of(tmp_path / "a.mhd")} == {"a.mhd", "a.zraw"}

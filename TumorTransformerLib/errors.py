@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice
 from typing import Literal
 
 Effect = Literal["set aside", "review", "note"]
@@ -35,8 +36,9 @@ class Problem:
         return f"{self.case} ({self.effect}): {self.problem} {self.remedy}"
 
 
-def listing(names: Iterable[object], most: int = 12) -> str:
-    """Join names for a message, cutting a long one short."""
-    texts = [str(name) for name in names]
-    rest = f" and {len(texts) - most} more" if len(texts) > most else ""
-    return ", ".join(texts[:most]) + rest
+def listing(names: Iterable[object], most: int = 12, total: int | None = None) -> str:
+    """Join names for a message, cutting a long one short. With their `total`, the rest are never looked at."""
+    remaining = iter(names)
+    shown = ", ".join(map(str, islice(remaining, most)))
+    more = sum(1 for _ in remaining) if total is None else total - most
+    return f"{shown} and {more} more" if more > 0 else shown

@@ -11,7 +11,7 @@ from ..study.tables import parse_number, read_pairs, read_table
 def write_submission(predictions: PathLike, out: PathLike, cases: PathLike | None = None) -> int:
     """From a `predictions.csv`, or its folder. `cases` is one of the challenge's lists. Returns how many it wrote."""
     path = Path(predictions) / "predictions.csv" if Path(predictions).is_dir() else Path(predictions)
-    table = read_table(path, lambda row: "case" in row)
+    table = read_table(path)
     columns = [f"p_{name}" for name in CLASSES]
     if lost := [column for column in ("case", *columns) if column not in table.columns]:
         raise InputError(f"{path} has no column {listing(lost)}.", "Train on all seven classes of LLD-MMRI.")

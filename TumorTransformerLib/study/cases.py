@@ -96,6 +96,11 @@ class Case:
         }
 
 
+def view_key(patient: str, lesion: str) -> str:
+    """The same for views of one lesion, and empty where no lesion is named."""
+    return f"lesion {id_key(patient)}\n{id_key(lesion)}" if given(lesion) else ""
+
+
 def given(cell: str) -> str:
     """The cell, or nothing if it is one of the ways to write 'not known'."""
     return "" if cell.casefold() in _NOT_GIVEN else cell

@@ -16,7 +16,7 @@ from ..imaging.scaling import with_overrides
 from .cases import BOX_COLUMNS, POINT_COLUMNS, Case, text_key
 from .stamps import prompt_path
 from .store import COHORT, DESCRIPTION, Study
-from .tables import Table, read_table, write_table
+from .tables import read_table, write_table
 from .worklist import rows_in
 
 EDITS = "edits.csv"
@@ -27,7 +27,7 @@ _LOG_COLUMNS = ("time", "case", "column", "before", "after")
 
 
 def find_case(study: Study, case_id: str) -> Case:
-    found = next((case for case in study.cases if text_key(case.id) == text_key(case_id)), None)
+    found = study.case_named(case_id)
     if found is None:
         raise InputError(f"The study has no case {case_id}.", f"Choose from {listing(c.id for c in study.cases)}.")
     return found
@@ -35,7 +35,7 @@ def find_case(study: Study, case_id: str) -> Case:
 
 def edit_cases(folder: Path, changes: Mapping[str, Mapping[str, str]]) -> None:
     """Set cells of cohort.csv by case ID. The other rows stay as they are, even unusable ones."""
-    table = _cohort(folder)
+    table = read_table(folder / COHORT)
     rows = {row["case"]: row for row in table.rows}
     log = []
     for case_id, cells in changes.items():
@@ -50,7 +50,7 @@ def edit_cases(folder: Path, changes: Mapping[str, Mapping[str, str]]) -> None:
 
 
 def add_row(folder: Path, row: dict[str, str]) -> None:
-    table = _cohort(folder)
+    table = read_table(folder / COHORT)
     _record(folder, [(row["case"], "case", "", row["case"])])
     _write_cohort(folder, table.columns, [*table.rows, {column: cell for column, cell in row.items() if cell}])
 
@@ -117,10 +117,6 @@ def set_sequences(study: Study, reference: str, scaling: Mapping[str, str]) -> N
 
 def read_edits(folder: Path) -> list[dict[str, str]]:
     return rows_in(folder / EDITS)
-
-
-def _cohort(folder: Path) -> Table:
-    return read_table(folder / COHORT, lambda row: "case" in row)
 
 
 def _write_cohort(folder: Path, columns: list[str], rows: list[dict[str, str]]) -> None:

@@ -11,7 +11,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from ..errors import InputError, Problem, listing
 from ..imaging.likeness import near_copies
 from ..imaging.scaling import natural_order
-from .cases import id_key
+from .cases import id_key, view_key
 from .prepared import PreparedCase
 
 TEST = -1
@@ -54,7 +54,7 @@ class Folds:
 
 def lesion_key(case: PreparedCase) -> str:
     """The same for pictures that are views of one lesion."""
-    return f"lesion {id_key(case.patient)}\n{id_key(case.lesion)}" if case.lesion else f"case {case.id}"
+    return view_key(case.patient, case.lesion) or f"case {case.id}"
 
 
 def copies(cases: Sequence[PreparedCase]) -> list[tuple[int, int]]:
@@ -128,15 +128,15 @@ def make_folds(cases: Sequence[PreparedCase], patients: np.ndarray, count: int, 
 
 
 def _leaks(cases: Sequence[PreparedCase], folds: Folds, group: list[int]) -> list[Problem]:
-    def across(index: int) -> str:
-        others = (other for other in group if folds.of_case[other] != folds.of_case[index])
-        return listing(f"{cases[other].id} ({folds.name_of(other)})" for other in others)
-
+    across = {
+        side: listing(f"{cases[other].id} ({folds.name_of(other)})" for other in group if folds.of_case[other] != side)
+        for side in set(folds.of_case[group])
+    }
     return [
         Problem(
             cases[index].id,
             f"The supplied split leaks: this case ({folds.name_of(index)}) shares a patient or an image with "
-            f"{across(index)}.",
+            f"{across[folds.of_case[index]]}.",
             "The split was used as it is. Move them to one side, or report the figure without the leaking cases.",
             "review",
         )
@@ -190,7 +190,7 @@ def _shared_images(group: Sequence[PreparedCase]) -> list[Problem]:
     return [
         Problem(
             case.id,
-            f"It shares an image with {listing(o.id for o in group if o is not case)}.",
+            f"It shares an image with {listing((o.id for o in group if o is not case), total=len(group) - 1)}.",
             remedy,
             "review",
         )

@@ -16,7 +16,7 @@ def with_edits(fresh: Study) -> tuple[Study, int]:
     folder = fresh.folder
     if not ((folder / IMPORTED).is_file() and (folder / COHORT).is_file()):
         return fresh, 0
-    before, edited = (read_table(folder / name, lambda row: "case" in row).rows for name in (IMPORTED, COHORT))
+    before, edited = (read_table(folder / name).rows for name in (IMPORTED, COHORT))
     imported, current = ({row.get("case", ""): row for row in rows} for rows in (before, edited))
     rows = {case.id: case.to_row(folder) for case in fresh.cases}
     problems, count = [], 0

@@ -58,7 +58,7 @@ def read_results(folder: Path) -> dict[str, Result]:
     """By case. Empty unless the prediction finished."""
     with suppress(OSError, ValueError, KeyError, InputError):
         stamps = json.loads((folder / MARKER).read_bytes())["inputs"]
-        rows = read_table(folder / PREDICTIONS, lambda row: "case" in row).rows
+        rows = read_table(folder / PREDICTIONS).rows
         return {row["case"]: Result(folder, stamps[row["case"]], row) for row in rows}
     return {}
 

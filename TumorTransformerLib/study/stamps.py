@@ -1,5 +1,8 @@
 """Quick signs that an input has changed, from file sizes and times. Needs only what Slicer bundles."""
 
+import time
+from bisect import bisect_left
+from functools import lru_cache
 from pathlib import Path
 
 from ..files import digest, file_digest, file_name
@@ -9,12 +12,24 @@ from .store import Study
 
 # These formats keep their voxels in a second file of the same stem.
 _DETACHED = (".mhd", ".nhdr", ".hdr")
+# Within this long of its last change, a folder may change again and keep its time.
+_CLOCK_TICK_SECONDS = 2
 
 
 def files_of(image: Path) -> list[Path]:
     if image.suffix.lower() not in _DETACHED:
         return [image]
-    return [image, *sorted(other for other in image.parent.iterdir() if other.name.startswith(f"{image.stem}."))]
+    # A whole cohort may lie in one folder, which must not be listed again for each of its files.
+    stem, changed_at = image.stem, image.parent.stat().st_mtime
+    is_settled = time.time() - changed_at > _CLOCK_TICK_SECONDS
+    names = (_names_in if is_settled else _names_in.__wrapped__)(image.parent, changed_at)
+    first, end = (bisect_left(names, stem + mark) for mark in "./")  # the slash is the character after the dot
+    return [image, *(image.parent / name for name in names[first:end])]
+
+
+@lru_cache(16)
+def _names_in(folder: Path, changed_at: float) -> list[str]:
+    return sorted(path.name for path in folder.iterdir())
 
 
 def corrections_of(study: Study, case: Case) -> dict[str, str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from ..errors import InputError, Problem
 from ..files import PathLike, digest, file_name, read_versioned_json, write_bytes, write_json
 from ..imaging.scaling import with_overrides
-from .cases import KNOWN_COLUMNS, Case, given, id_key, text_key, usual_spellings
+from .cases import KNOWN_COLUMNS, Case, text_key, usual_spellings, view_key
 from .tables import read_table, table_bytes, write_table
 
 FORMAT = 1
@@ -33,18 +33,25 @@ class Study:
     def sequences(self) -> list[str]:
         return list(self.scaling)
 
+    def case_named(self, case_id: str) -> Case | None:
+        """In any letter case."""
+        return self._named.get(text_key(case_id))
+
     def views_of(self, case: Case) -> list[Case]:
         """The cases that show this one's lesion, itself among them."""
         return self._views.get(_lesion_of(case), [case])
 
     @cached_property
-    def _views(self) -> dict[tuple[str, str], list[Case]]:
+    def _named(self) -> dict[str, Case]:
+        return {text_key(case.id): case for case in reversed(self.cases)}
+
+    @cached_property
+    def _views(self) -> dict[str, list[Case]]:
         views = defaultdict(list)
         for case in self.cases:
-            if given(case.others.get("lesion", "")):
-                views[_lesion_of(case)].append(case)
+            views[_lesion_of(case)].append(case)
         # More are a column of lesion numbers without patients, and comparing each with all would take minutes.
-        return {key: cases for key, cases in views.items() if len(cases) <= _MOST_VIEWS}
+        return {key: cases for key, cases in views.items() if key and len(cases) <= _MOST_VIEWS}
 
     @classmethod
     def open(cls, folder: PathLike) -> "Study":
@@ -53,7 +60,7 @@ class Study:
         if not (folder / DESCRIPTION).is_file():
             raise InputError(f"{folder} is not a study.", "Make one with `tumor-transformer import`.")
         description = read_versioned_json(folder / DESCRIPTION, FORMAT)
-        table = read_table(folder / COHORT, lambda row: "case" in row)
+        table = read_table(folder / COHORT)
         if not set(description["scaling"]) <= set(table.columns):
             description = description.get("earlier", description)
         scaling = with_overrides(description["scaling"], description["scaling"])
@@ -155,5 +162,5 @@ def cases_from_rows(
     return [replace(case, label=spelling[case.label]) for case in cases], problems
 
 
-def _lesion_of(case: Case) -> tuple[str, str]:
-    return id_key(case.patient), id_key(case.others.get("lesion", ""))
+def _lesion_of(case: Case) -> str:
+    return view_key(case.patient, case.others.get("lesion", ""))

@@ -48,8 +48,11 @@ def column_key(name: str) -> str:
     return re.sub(r"[\s_.\-]+", "", name.casefold())
 
 
-def read_table(path: Path, is_header: Callable[[list[str]], bool]) -> Table:
-    """The header is the first row that `is_header` accepts, or else the first of the widest."""
+def read_table(path: Path, is_header: Callable[[list[str]], bool] = lambda row: "case" in row) -> Table:
+    """The header is the first row that `is_header` accepts, or else the first of the widest.
+
+    The default suits our own tables.
+    """
     is_workbook = path.suffix.lower() in WORKBOOK_ENDINGS
     readings = _sheets(path) if is_workbook else _splittings(path)
     ranks = [

@@ -53,7 +53,7 @@ ORDERS: dict[str, Callable[[Entry], Any]] = {
 
 def rows_in(path: Path) -> list[dict[str, str]]:
     """One of our own tables, which may not have been written yet."""
-    return read_table(path, lambda row: "case" in row).rows if path.is_file() else []
+    return read_table(path).rows if path.is_file() else []
 
 
 def worklist(study: Study, results: Mapping[str, Result]) -> list[Entry]:
