@@ -117,6 +117,8 @@ def _lesion_share(reference: Volume, lesion: Lesion | None, grid: Grid) -> np.nd
 
 
 def _covered(scan: Volume, grid: Grid) -> np.ndarray:
+    if scan.grid.contains(grid.corners_mm).all():
+        return np.ones(grid.shape, bool)
     return resample(Volume(np.ones((1, 1, 1)), scan.grid.with_shape((1, 1, 1))), grid, outside=0) > 0
 
 

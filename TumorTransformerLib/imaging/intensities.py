@@ -82,4 +82,4 @@ def looks_like_ct(volume: Volume) -> bool:
 def _zero_of(volume: Volume) -> float:
     """No signal is 0, except in standardised or subtracted scans, where it is their lowest level."""
     values = volume.sample()
-    return min(0.0, float(np.percentile(values, 1))) if values.size else 0.0
+    return min(0.0, float(np.percentile(values, 1))) if (values < 0).any() else 0.0

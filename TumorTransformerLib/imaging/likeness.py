@@ -24,7 +24,11 @@ def perceptual_hash(voxels: np.ndarray) -> str:
     rows, columns = (_averaging(size, cells) for size, cells in zip(voxels.shape[1:], _CELLS[kind][1:], strict=True))
     # Sparse, because a dense product wakes BLAS's threads, which then spin for longer than a network takes to answer.
     rows = sparse.csr_array(rows)
-    planes = [rows @ np.nan_to_num(plane.astype(np.float32), posinf=0, neginf=0) @ columns.T for plane in voxels]
+    finite = (np.nan_to_num(plane.astype(np.float32), posinf=0, neginf=0) for plane in voxels)
+    planes = [
+        rows @ plane.astype(np.float32, copy=False) @ columns.T
+        for plane in (finite if voxels.dtype.kind == "f" else voxels)
+    ]
     small = np.tensordot(_averaging(len(voxels), _CELLS[kind][0]), np.array(planes, float), 1)
     detail = (small - ndimage.uniform_filter(small, 3, mode="nearest")).ravel()
     varying = np.abs(detail)[np.abs(detail) > 1e-4 * np.abs(small).max()]
@@ -42,11 +46,12 @@ def near_copies(these: Sequence[str], those: Sequence[str]) -> Iterator[tuple[in
         (mine, my_bits), (theirs, their_bits) = _unpacked(these, kind), _unpacked(those, kind)
         distinct = list({those[position]: column for column, position in enumerate(theirs)}.values())
         for start in range(0, len(mine) if theirs else 0, _ROWS_AT_ONCE):
-            differing = (1 - my_bits[start : start + _ROWS_AT_ONCE] @ their_bits.T / BITS) / 2
-            sample = np.sort(differing[:, distinct[:: 1 + len(distinct) // 200]])
+            agreeing = my_bits[start : start + _ROWS_AT_ONCE] @ their_bits.T
+            sample = np.sort((1 - agreeing[:, distinct[:: 1 + len(distinct) // 200]] / BITS) / 2)
             lookalikes = sample[:, min(max(3, sample.shape[1] // 10), sample.shape[1] - 1)]
             limit = np.minimum(_MOST_AGAINST_LOOKALIKES * lookalikes, lookalikes - _LEAST_GAP).clip(max=most_differing)
-            for row, column in np.argwhere(differing <= limit[:, None]).tolist():
+            least = BITS - 2 * np.floor(limit * BITS)
+            for row, column in (divmod(at, len(theirs)) for at in np.flatnonzero(agreeing >= least[:, None]).tolist()):
                 yield mine[start + row], theirs[column]
 
 

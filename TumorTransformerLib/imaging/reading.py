@@ -34,6 +34,7 @@ _RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _IJK_TO_KJI = [2, 1, 0, 3]
 _MILLIMETRES = {"meter": 1000.0, "micron": 0.001}
 _SCANNER_SPACE = 1
+_GZIP_WINDOW = 16 + zlib.MAX_WBITS
 _UNREADABLE = (
     OSError,
     EOFError,
@@ -135,7 +136,12 @@ def write_nifti(path: Path, volume: Volume) -> None:
     nifti.set_sform(to_ras, _SCANNER_SPACE)
     nifti.header.set_xyzt_units("mm")
     with atomic(path) as scratch:
-        nibabel.save(nifti, scratch)
+        if volume.voxels.dtype.kind == "f" and path.suffix == ".gz":
+            # Fractions repeat only in runs, and looking for nothing else is three times as fast.
+            packer = zlib.compressobj(1, wbits=_GZIP_WINDOW, strategy=zlib.Z_RLE)
+            scratch.write_bytes(packer.compress(nifti.to_bytes()) + packer.flush())
+        else:
+            nibabel.save(nifti, scratch)
 
 
 def write_picture(path: Path, pixels: np.ndarray) -> None:
