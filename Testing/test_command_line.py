@@ -1,10 +1,15 @@
 import ast
+import json
+import shutil
 
 import pytest
 
 import TumorTransformerLib as library
+from TumorTransformerLib.reading.rounds import Round
+from TumorTransformerLib.study.public.lld_mmri import CLASSES as LIVER_CLASSES
 
-from .helpers import ROOT, TINY, command, python, rows_of, write_case
+from .helpers import ROOT, TINY, command, python, rows_of, write_case, write_rows
+from .scripted_readers import read
 
 LAYERS = ["imaging", "study", "models", "learning", "evaluation", "reading", "export", "jobs", "cli"]
 
@@ -39,12 +44,46 @@ def test_a_job_that_cannot_be_done_says_why_without_a_traceback(tmp_path):
     assert rows_of(tmp_path / "study/problems.csv")[0]["case"] == "a"
 
 
-def test_jobs_without_a_network_need_no_torch(small_source, tmp_path):
-    script = (
-        "import sys; import TumorTransformerLib as t, TumorTransformerLib.cli.main; t.register;"
-        "t.prepare(t.import_study(*sys.argv[1:]).folder); assert 'torch' not in sys.modules"
+def test_commands_without_a_network_import_no_torch(small_source, small_run, tmp_path):
+    study, round_, case = tmp_path / "study", tmp_path / "round", small_source / "000"
+    ratings = write_rows(tmp_path / "ratings.csv", [{"case": n, "A": n % 2, "B": n // 2} for n in range(4)])
+    liver = write_rows(tmp_path / "liver.csv", [{"case": "a", **{f"p_{name}": 1 / 7 for name in LIVER_CLASSES}}])
+    before, after = (
+        [
+            ["--help"],
+            ["train", "--help"],
+            ["import", small_source, study],
+            *([name, study] for name in ("reimport", "overview", "prepare")),
+            ["prepare", study, "--model", "pg3d"],
+            ["review", study, "000", "T2", "accept"],
+            ["register", case / "T1.nii.gz", case / "T2.nii.gz", tmp_path / "moved.tfm"],
+            ["audit", study, "--folds", 2],
+            ["compare", small_run.folder, shutil.copytree(small_run.folder, tmp_path / "run"), "--out", tmp_path / "c"],
+            ["agreement", ratings],
+            ["submission", liver, tmp_path / "submission.json"],
+            ["reading", "annotate", study, round_, "--readers", "A,B", "--no-boxes"],
+        ],
+        [
+            *(["reading", name, round_] for name in ("status", "report")),
+            ["reading", "merge", round_, round_ / "pack"],
+            ["reading", "agreed", round_, tmp_path / "agreed"],
+        ],
     )
-    assert python("-c", script, small_source, tmp_path / "study").returncode == 0
+    assert heavy_imports(before) == "[]"
+    for reader in "AB":
+        read(Round.open(round_), reader, answer=lambda *_: "3")
+    assert heavy_imports(after) == "[]"
+
+
+def heavy_imports(commands):
+    script = (
+        "import json, sys; from TumorTransformerLib.cli.main import app\n"
+        "for words in json.loads(sys.argv[1]): app(words, standalone_mode=False)\n"
+        "print(sorted({'torch', 'timm'} & set(sys.modules)))"
+    )
+    done = python("-c", script, json.dumps([[*map(str, words)] for words in commands]))
+    assert done.returncode == 0, done.stderr
+    return done.stdout.splitlines()[-1]
 
 
 def test_the_study_store_needs_only_what_slicer_bundles(small_study):
