@@ -31,6 +31,7 @@ class SetupPanel(Panel):
         self.python.chosen.append(self._onPython)
         self.log = qt.QPlainTextEdit()
         self.log.setReadOnly(True)
+        self.log.setMinimumHeight(320)
         self.log.setMaximumBlockCount(500)
         self.log.visible = self.cancel.visible = False
         about = controls.label(

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from ..errors import InputError
 from ..learning.names import MODEL_TITLES
-from ..progress import Listener, describe_seconds, silent
+from ..progress import Listener, Stage, describe_seconds, silent
 from .checking import Fault, check, installed_version, project, without_folders
 
 if TYPE_CHECKING:
@@ -31,6 +31,10 @@ class Diagnosis:
     faults: list[Fault]
     """Empty if every job can run."""
 
+    @property
+    def verdict(self) -> list[str]:
+        return [f"{fault.problem} {fault.remedy}" for fault in self.faults] or ["Everything needed is installed."]
+
     def __str__(self) -> str:
         lines = [
             fill(
@@ -43,8 +47,7 @@ class Diagnosis:
             for topic, found in self.findings.items()
             for number, line in enumerate(found)
         ]
-        verdict = [f"{fault.problem} {fault.remedy}" for fault in self.faults] or ["Everything needed is installed."]
-        return "\n".join([*lines, "", *verdict])
+        return "\n".join([*lines, "", *self.verdict])
 
 
 def doctor(*, timed: bool = True, listener: Listener = silent) -> Diagnosis:
@@ -79,8 +82,10 @@ def doctor(*, timed: bool = True, listener: Listener = silent) -> Diagnosis:
 
 
 def described(listener: Listener = silent) -> str:
-    """For the Setup tab."""
-    return str(doctor(listener=listener))
+    """For the Setup tab, which wraps lines itself."""
+    diagnosis = doctor(listener=listener)
+    topics = {"Summary": diagnosis.verdict} | diagnosis.findings
+    return "\n\n".join("\n".join([f"{topic}:", *lines]) for topic, lines in topics.items())
 
 
 def _weights(faults: list[Fault]) -> Iterator[str]:
@@ -162,12 +167,13 @@ def _typical_run(recipe: str, listener: Listener) -> str:
 
     if not weights_at_hand(recipe_named(_MODEL, recipe).network.encoder):
         return f"A training can be timed once the weights of {_MODEL} are at hand."
-    listener("Rehearsing a training on synthetic cases.")
+    stage = Stage(listener, "Rehearsing a training", 1)
     try:
         with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             seconds = estimate(sample_study(folder, _REHEARSED_CASES), cases=_TYPICAL_CASES).seconds
     except (InputError, OSError, RuntimeError) as error:
         return f"The rehearsal of a training failed: {error}"
+    stage.advance()
     return (
         f"{describe_seconds(seconds).capitalize()} to train {_MODEL} in five folds on {_TYPICAL_CASES} cases of two "
         "small synthetic sequences. For your own study, run `train --estimate`."

@@ -39,7 +39,8 @@ def locate_weights(name: str) -> Path:
     except Exception as error:  # the hub's client raises many unrelated kinds
         searched = f" {WEIGHTS_VARIABLE} names a folder that lacks them." * bool(os.environ.get(WEIGHTS_VARIABLE))
         raise InputError(
-            f"The pretrained weights {name} are not on this machine, and could not be downloaded.{searched}",
-            "On a machine with internet, run `tumor-transformer weights FOLDER`. Bring that folder here, and run "
-            "`tumor-transformer weights FOLDER --install`. Slicer has both under Setup.",
+            f"The pretrained weights {name} are not on this machine, and could not be downloaded from "
+            f"huggingface.co ({type(error.__cause__ or error).__name__}).{searched}",
+            "Check the connection and any proxy. Or run `tumor-transformer weights FOLDER` on a machine with internet, "
+            "bring that folder here, and repeat that command with --install. Slicer has both under Setup.",
         ) from error
