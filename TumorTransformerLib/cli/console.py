@@ -32,10 +32,10 @@ def progress() -> Iterator[Listener]:
         TextColumn("{task.fields[note]}"),
     )
     tasks: dict[str, TaskID] = {}
-    printed_at = 0.0
+    printed, printed_at = "", 0.0
 
     def show(event: Step | str) -> None:
-        nonlocal printed_at
+        nonlocal printed, printed_at
         if isinstance(event, str):
             console.print(event)
         elif console.is_terminal:
@@ -43,7 +43,9 @@ def progress() -> Iterator[Listener]:
                 tasks[event.stage] = bars.add_task(event.stage, note="")
             bars.update(tasks[event.stage], total=event.total, completed=event.done, note=_note(event))
         elif event.done in (0, event.total) or time.monotonic() - printed_at > _SECONDS_BETWEEN_LINES:
-            console.print(f"{event.stage}: {event.done}/{event.total} {_note(event)}".rstrip())
+            # A job may wait in a queue for hours.
+            if (line := f"{event.stage}: {event.done}/{event.total} {_note(event)}".rstrip()) != printed:
+                console.print(printed := line)
             printed_at = time.monotonic()
 
     bars = Progress(*columns, console=console, redirect_stdout=False, refresh_per_second=4)
@@ -85,5 +87,5 @@ def print_comparison(comparison: "Comparison") -> None:
 
 def _note(step: Step) -> str:
     if step.seconds_left is None or step.done == step.total:
-        return ""
+        return step.detail * (step.done < step.total)
     return f"{timedelta(seconds=round(step.seconds_left))} left{', ' * bool(step.detail)}{step.detail}"

@@ -9,7 +9,7 @@ from typer import Argument, Option
 import TumorTransformerLib as library
 
 from .console import print_comparison, print_run, progress
-from .options import Device, Model, Precision, Recipe, StudyFolder, named_values
+from .options import Device, Model, Precision, Recipe, StudyFolder
 
 app = typer.Typer()
 
@@ -45,36 +45,3 @@ def compare(
 ) -> None:
     """Set runs on the same cases side by side."""
     print_comparison(library.compare(runs, out))
-
-
-@app.command()
-def ablate(
-    study: StudyFolder,
-    out: Annotated[Path, Argument(help="A new folder for the runs, or an unfinished one to resume.")],
-    model: Model = "radioformer",
-    recipe: Recipe = "auto",
-    only: Annotated[
-        list[str] | None, Option(metavar="NAME", help="Only this ablation, or resnet18; may be repeated.")
-    ] = None,
-    folds: int = 5,
-    seed: int = 0,
-    device: Device = "auto",
-    precision: Precision = "auto",
-    settings: Annotated[list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change the method.")] = None,
-) -> None:
-    """Train and compare a method, its ablations and a ResNet-18."""
-    with progress() as listener:
-        result = library.ablate(
-            study,
-            out,
-            model=model,
-            recipe=recipe,
-            only=only,
-            folds=folds,
-            seed=seed,
-            device=device,
-            precision=precision,
-            settings=named_values(settings),
-            listener=listener,
-        )
-    print_comparison(result)

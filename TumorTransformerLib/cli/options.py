@@ -16,3 +16,17 @@ Recipe = Annotated[
 ]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
 Precision = Annotated[names.Precision, Option(help="auto takes bf16 where it is faster.")]
+
+TrainingData = Annotated[Path, Argument(help="The study folder, or a folder of prepared crops.")]
+Folds = Annotated[int, Option(help="With 1, a single model learns from the train split alone.")]
+Devices = Annotated[
+    str,
+    Option(help="auto, cpu, cuda, cuda:N or mps. For folds side by side: all, a list such as cuda:0,cuda:1, or slurm."),
+]
+Settings = Annotated[
+    list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change the recipe, as in order=NCH.")
+]
+Slurm = Annotated[
+    list[str] | None,
+    Option(metavar="NAME=VALUE", help="Train on Slurm with this option of sbatch, as in partition=gpu."),
+]

@@ -48,7 +48,7 @@ def removal_falls(
         crops = inputs.crops.clone()
         crops[:, :-1, torch.from_numpy(removed).to(crops.device)] = featureless[..., None]
         with torch.inference_mode():
-            after = softmax(ensemble.read(replace(inputs, crops=crops), folds).logits, axis=1).mean(axis=0)
+            after = softmax(ensemble.read([replace(inputs, crops=crops)], folds)[0].logits, axis=1).mean(axis=0)
         return float(before[called] - after[called])
 
     shift = np.random.default_rng(seed).integers(evidence.shape)

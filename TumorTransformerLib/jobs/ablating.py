@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import cast
 
 from ..errors import InputError, listing
 from ..evaluation.comparison import Comparison
@@ -14,7 +13,7 @@ from ..progress import Listener, silent
 from ..study.prepared import MANIFEST
 from .comparing import compare
 from .outputs import require_own
-from .training import train
+from .training import Order, train_all
 
 BASELINE: ModelName = "resnet18"
 _MARKER, _WHOLE = "ablations.json", "whole"
@@ -32,6 +31,7 @@ def ablate(
     device: str = "auto",
     precision: Precision = "auto",
     settings: Mapping[str, object] | None = None,
+    slurm: Mapping[str, object] | None = None,
     listener: Listener = silent,
 ) -> Comparison:
     """Train each into a folder of `out`, and compare them in `out/comparison`. A repeated call resumes.
@@ -50,21 +50,11 @@ def ablate(
     require_own(folder := Path(out), _MARKER, "ablate")
     write_json(folder / _MARKER, {"format": 1})
     names = [_WHOLE, *dict.fromkeys(wanted)]
-    for number, name in enumerate(names, 1):
-        listener(f"Run {number} of {len(names)}: {name}.")
-        is_baseline = name == BASELINE
-        run = train(
-            study,
-            folder / name,
-            model=BASELINE if is_baseline else model,
-            recipe=recipe,
-            folds=folds,
-            seed=seed,
-            device=device,
-            precision=precision,
-            settings=None if is_baseline else {**(settings or {}), **variants.get(name, {})},
-            listener=listener,
-        )
-        # `auto` must not choose differently halfway.
-        recipe = cast(RecipeName, run.recipe)
+    orders = [
+        Order(folder / name, BASELINE, seed, None)
+        if name == BASELINE
+        else Order(folder / name, model, seed, {**(settings or {}), **variants.get(name, {})})
+        for name in names
+    ]
+    train_all(study, orders, recipe, folds, device, precision, slurm, listener)
     return compare({name: folder / name for name in names}, folder / ABLATED)

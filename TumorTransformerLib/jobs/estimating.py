@@ -16,14 +16,13 @@ from ..learning.devices import choose_compute
 from ..learning.methods import open_course
 from ..learning.names import ModelName, Precision, RecipeName
 from ..learning.plan import Plan, missing_sequences
-from ..learning.runs import MODEL
-from ..learning.saved import fold_path
+from ..learning.runs import MODEL, fold_path
 from ..learning.trainer import Trainer, step_count
 from ..progress import Listener, Step, silent
 from ..study.folds import Folds
 from ..study.store import Study
+from .claiming import choose_recipe
 from .preparing import prepare_for_training
-from .training import choose_recipe
 
 _REHEARSED_CASES = 6
 _LEAST_SECONDS = 1.0
@@ -48,11 +47,15 @@ def estimate(
     device: str = "auto",
     precision: Precision = "auto",
     settings: Mapping[str, object] | None = None,
+    cases: int | None = None,
     listener: Listener = silent,
 ) -> Duration:
-    """For `train` with the same options. The finished folds of `run` are not counted."""
+    """For `train` with the same options. The finished folds of `run` are not counted.
+
+    With `cases`, it is for a study like this one but of that size.
+    """
     compute, opened = choose_compute(device, precision, listener), Study.open(study)
-    chosen = choose_recipe(model, recipe, settings, compute, Path(run) if run else None)
+    chosen = choose_recipe(model, recipe, settings, compute.suits_full_recipe, Path(run) if run else None)
     labelled = [case for case in opened.cases if case.label]
     if not labelled:
         raise InputError("No case has a label.", "Add labels, then train.")
@@ -60,28 +63,32 @@ def estimate(
     drawn = [case.id for case in random.sample(labelled, min(len(labelled), _REHEARSED_CASES))]
     clock = _StageClock()
     prepared = prepare_for_training(study, chosen, clock, drawn)
-    cases = [case for case in prepared.cases if case.label and not missing_sequences(prepared, case, chosen)]
-    if not cases:
+    growth = (cases or len(opened.cases)) / len(opened.cases)
+    tried = [case for case in prepared.cases if case.label and not missing_sequences(prepared, case, chosen)]
+    if not tried:
         raise InputError("None of the cases that were tried suits this recipe.", "Look at the study's problems.")
-    classes, numbers = sorted({case.label for case in labelled}), np.arange(len(cases))
-    labels = np.array([classes.index(case.label) for case in cases])
+    classes, numbers = sorted({case.label for case in labelled}), np.arange(len(tried))
+    labels = np.array([classes.index(case.label) for case in tried])
     everyone_trains = Folds(["1", "2"], np.ones_like(numbers), numbers, [])
-    plan = Plan(prepared, replace(chosen, network=chosen.rehearsed), 0, cases, classes, labels, everyone_trains, [])
+    plan = Plan(prepared, replace(chosen, network=chosen.rehearsed), 0, tried, classes, labels, everyone_trains, [])
     with TemporaryDirectory() as folder, torch.random.fork_rng(devices=[]):
         course = open_course(plan, Path(folder), compute, clock)
         network, lesson = course.start(0)
         trainer = Trainer(network, lesson, chosen.schedule, compute, silent)
-        step_seconds = _step_seconds(trainer, torch.randint(len(cases), (chosen.schedule.batch_size,)))
+        step_seconds = _step_seconds(trainer, torch.randint(len(tried), (chosen.schedule.batch_size,)))
 
     pool = sum(case.split != "test" for case in labelled)
-    training = max(1, pool * (folds - 1) // folds if folds > 1 else sum(case.split == "train" for case in labelled))
+    share = pool * (folds - 1) // folds if folds > 1 else sum(case.split == "train" for case in labelled)
+    training = max(1, round(growth * share))
     pending = sum(not (run and fold_path(Path(run) / MODEL, fold).is_file()) for fold in range(folds))
     steps = step_count(lesson.fitted(chosen.schedule), training) + chosen.pretraining_share * step_count(
         chosen.schedule, training
     )
     each_case = clock.seconds / len(prepared.cases) + _SCORING_STEPS_A_CASE * step_seconds
     return Duration(
-        len(opened.cases) * each_case + pending * steps * step_seconds + _REPORT_SECONDS, chosen.name, str(compute)
+        growth * len(opened.cases) * each_case + pending * steps * step_seconds + _REPORT_SECONDS,
+        chosen.name,
+        str(compute),
     )
 
 

@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from ..files import PathLike, file_name, write_bytes, write_json
 from ..imaging.geometry import Volume
 from ..imaging.scaling import baseline_of
 from ..learning.answers import BOX, Answer, conclude, objection, views_of
+from ..learning.batching import opinions_on
 from ..learning.devices import Compute, choose_compute, with_cpu_fallback
 from ..learning.ensemble import Ensemble
 from ..learning.maps import Maps
@@ -202,22 +203,26 @@ class _Job:
     notes: dict[str, Problem] = field(default_factory=dict)
 
     def run(self, ensemble: Ensemble[Any], usable: Sequence[Acquaintance], listener: Listener) -> dict[str, Answer]:
-        model, answers = ensemble.model, {}
-        stage = Stage(listener, "Predicting", sum(each.case.id in self.wanted for each in usable))
-        for views in views_of(model, [each.case for each in usable], [each.folds(model) for each in usable]):
-            cases, folds = [usable[view].case for view in views], usable[views[0]].folds(model)
-            if not any(case.id in self.wanted for case in cases):
-                continue
-            inputs = [replace(ensemble.inputs(self.prepared, c), hints=ensemble.hints(self.study, c)) for c in cases]
-            unlike = objection(model, cases, self.prepared.sequences)
-            concluded = conclude(model, [ensemble.opinion(view, folds) for view in inputs], unlike)
-            for case, view, answer in zip(cases, inputs, concluded, strict=True):
-                if case.id in self.wanted:
-                    answers[case.id] = answer
-                    if self.maps or self.dicom:
-                        self._export(model, case, answer, ensemble.maps(view, folds))
-                    stage.advance()
-        return answers
+        model, cases = ensemble.model, [each.case for each in usable]
+        folds = [each.folds(model) for each in usable]
+        lesions = [views for views in views_of(model, cases, folds) if any(cases[at].id in self.wanted for at in views)]
+        needed = [at for views in lesions for at in views]
+        stage = Stage(listener, "Predicting", len(needed))
+        read = opinions_on(
+            ensemble, self.prepared, [cases[at] for at in needed], [folds[at] for at in needed], stage, self.study
+        )
+        opinions, answers = dict(zip(needed, read, strict=True)), dict[int, Answer]()
+        for views in lesions:
+            unlike = objection(model, [cases[at] for at in views], self.prepared.sequences)
+            concluded = zip(views, conclude(model, [opinions[at] for at in views], unlike), strict=True)
+            answers |= {at: answer for at, answer in concluded if cases[at].id in self.wanted}
+        if self.maps or self.dicom:
+            stage = Stage(listener, "Making maps", len(answers))
+            for at, answer in answers.items():
+                maps = ensemble.maps(ensemble.inputs(self.prepared, cases[at], self.study), folds[at])
+                self._export(model, cases[at], answer, maps)
+                stage.advance()
+        return {cases[at].id: answer for at, answer in answers.items()}
 
     def _export(self, model: SavedModel, case: PreparedCase, answer: Answer, maps: Maps) -> None:
         if self.maps:

@@ -1,27 +1,24 @@
 """A cohort's arrays: on the device if they fit, and read from disk batch by batch if not."""
 
-import hashlib
+import random
 from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import TypeVar
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..files import atomic
-from ..models.pretrained import read_tensors
-from ..progress import Listener, Stage
+from ..models.transfers import sent
+from ..progress import MOST_WORKERS, Listener, Stage
 from ..study.prepared import Prepared, PreparedCase
 from .devices import Compute
-from .weights import write_tensors
-
-Encoder = TypeVar("Encoder", bound=nn.Module)
 
 
 class CohortArrays:
     def __init__(self, read: Callable[[int], np.ndarray], count: int, compute: Compute) -> None:
         self._read, self._device, self._resident = read, compute.device, None
+        self._readers = ThreadPoolExecutor(min(torch.get_num_threads(), MOST_WORKERS))
         first = read(0)
         if first.nbytes * count <= compute.resident_bytes:
             self._resident = torch.empty(count, *first.shape, dtype=torch.float16, device=self._device)
@@ -45,39 +42,28 @@ class CohortArrays:
         """What a frozen encoder makes of each case, kept under `name` for all folds, seeds and runs."""
         paths = [prepared.folder / "tokens" / name / f"{case.key}.npy" for case in cases]
         if missing := [(case, path) for case, path in zip(cases, paths, strict=True) if not path.is_file()]:
+            # Processes that start together then share the work.
+            random.SystemRandom().shuffle(missing)
             stage = Stage(listener, "Encoding slices", len(missing))
             for case, path in missing:
-                with torch.inference_mode(), atomic(path) as scratch:
-                    np.save(scratch, encode(case).half().cpu().numpy())
+                if not path.is_file():
+                    with torch.inference_mode():
+                        tokens = encode(case).half().cpu().numpy()
+                    if not path.is_file():
+                        with atomic(path) as scratch:
+                            np.save(scratch, tokens)
                 stage.advance()
         return cls(lambda index: np.load(paths[index], mmap_mode="r"), len(cases), compute)
 
     def take(self, *indices: Tensor) -> Tensor:
         """Cases by the first index, and a part of each by any further ones."""
         if self._resident is not None:
-            return self._resident[indices]
+            return self._resident[tuple(sent(index, self._device) for index in indices)]
         rows = torch.stack(indices, dim=1).tolist()
-        return torch.from_numpy(np.stack([self._read(case)[tuple(part)] for case, *part in rows])).to(self._device)
+        arrays = self._readers.map(lambda row: np.array(self._read(row[0])[tuple(row[1:])]), rows)
+        return torch.stack([sent(torch.from_numpy(array), self._device) for array in arrays])
 
 
-def encoder_name(encoder: nn.Module, *settings: object) -> str:
-    """Changes whenever the encoder's weights or these settings do."""
-    hasher = hashlib.sha256(repr(settings).encode())
-    for weights in encoder.state_dict().values():
-        hasher.update(weights.cpu().numpy().tobytes())
-    return hasher.hexdigest()[:12]
-
-
-def stored_encoder(path: Path, blank: Callable[[], Encoder], pretrained: Callable[[], Encoder]) -> Encoder:
-    """A frozen encoder is stored first, so that folds trained before and after a break share it exactly."""
-    if path.is_file():
-        (encoder := blank()).load_state_dict(read_tensors(path))
-    else:
-        write_tensors(path, (encoder := pretrained()).state_dict())
-    return encoder
-
-
-def thinned(present_bc: Tensor, dropout: float) -> Tensor:
-    """Drop sequences at random, but never all of a case's."""
-    kept = present_bc & (torch.rand(present_bc.shape) >= dropout)
-    return torch.where(kept.any(dim=1, keepdim=True), kept, present_bc)
+def present_in(prepared: Prepared, cases: Sequence[PreparedCase]) -> Tensor:
+    """(case, sequence), on the CPU."""
+    return torch.tensor(np.array([prepared.present(case) for case in cases]))

@@ -1,9 +1,11 @@
 """Train one model per fold into a run's model folder, carrying on from whatever is finished."""
 
 from collections import defaultdict
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
+from filelock import FileLock
 
 from ..files import digest
 from ..models.measurements import MeasurementModel, measure
@@ -14,35 +16,42 @@ from ..study.prepared import PreparedCase
 from .devices import Compute
 from .methods import open_course
 from .plan import Plan
-from .runs import MODEL, losses_path
-from .saved import SavedModel, fold_path, salted
+from .runs import MODEL, fold_path, losses_path
+from .saved import SavedModel, salted
+from .team import ALONE, Team
 from .trainer import Trainer, reseed, step_count
-from .weights import write_tensors
 
 
-def train_folds(plan: Plan, run: Path, compute: Compute, listener: Listener) -> SavedModel:
-    folder, schedule = run / MODEL, plan.recipe.schedule
-    training = [plan.folds.training(fold) for fold in range(len(plan.folds.names))]
-    if pending := [fold for fold in range(len(training)) if not fold_path(folder, fold).is_file()]:
-        if len(pending) < len(training):
-            listener(f"Resuming: {len(training) - len(pending)} of {len(training)} folds are finished.")
-        course = open_course(plan, folder, compute, listener)
-        steps = [step_count(schedule, len(cases)) for cases in training]
-        stage = Stage(listener, "Training", sum(steps))
-        stage.skip(sum(steps) - sum(steps[fold] for fold in pending))
-        for number, fold in enumerate(pending):
+def unfinished(plan: Plan, run: Path, team: Team = ALONE) -> list[int]:
+    return [fold for fold in range(len(plan.folds.names)) if not team.finds(fold_path(run / MODEL, fold))]
+
+
+def train_folds(plan: Plan, run: Path, compute: Compute, listener: Listener, only: int | None = None) -> None:
+    folder, schedule, team, count = run / MODEL, plan.recipe.schedule, compute.team, len(plan.folds.names)
+    if not (pending := [fold for fold in unfinished(plan, run, team) if only in (None, fold)]):
+        return
+    if only is None and len(pending) < count:
+        listener(f"Resuming: {count - len(pending)} of {count} folds are finished.")
+    course = open_course(plan, folder, compute, listener)
+    steps = [step_count(schedule, len(plan.folds.training(fold))) for fold in range(count)]
+    stage = None
+    for number, fold in enumerate(pending):
+        path, checkpoint = fold_path(folder, fold), fold_path(run / "checkpoints", fold)
+        # A worker that outlived its command may still be at this fold.
+        with FileLock(run / f".{path.stem}.lock") if team.leads else nullcontext():
+            if team.finds(path):
+                continue
             reseed(plan.seed, fold, 0)
             network, lesson = course.start(fold)
-            checkpoint = run / "checkpoints" / fold_path(folder, fold).name
+            if stage is None:
+                stage = Stage(listener, "Training", sum(steps))
+                stage.skip(sum(steps) - sum(steps[fold] for fold in pending) if only is None else 0)
             # Only now is it known how long this fold takes, and so about how long the rest will.
             stage.expect(step_count(lesson.fitted(schedule), len(lesson.cases)) * (len(pending) - number))
             trainer = Trainer(network, lesson, lesson.fitted(schedule), compute, listener)
-            trainer.fit(
-                (plan.seed, fold), checkpoint, stage, f"fold {fold + 1}/{len(training)}", losses_path(run, fold)
-            )
-            write_tensors(fold_path(folder, fold), network.own_state())
-            checkpoint.unlink(missing_ok=True)
-    return describe_model(plan, folder)
+            trainer.fit((plan.seed, fold), checkpoint, stage, f"fold {fold + 1}/{count}", losses_path(run, fold))
+            team.write(path, network.own_state())
+            team.remove(checkpoint)
 
 
 def describe_model(plan: Plan, folder: Path) -> SavedModel:

@@ -10,6 +10,7 @@ import torch
 from ..errors import InputError
 from ..progress import Listener
 from .names import PRECISIONS, Precision
+from .team import ALONE, Team
 
 Result = TypeVar("Result")
 
@@ -21,6 +22,7 @@ _RESIDENT_BYTES_IN_RAM = 2**30
 class Compute:
     device: torch.device
     dtype: torch.dtype
+    team: Team = ALONE
 
     def __str__(self) -> str:
         name = {"cpu": f"the CPU ({torch.get_num_threads()} threads)", "mps": "the Apple GPU"}.get(self.device.type)

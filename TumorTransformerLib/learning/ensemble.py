@@ -1,35 +1,35 @@
 """A saved model, loaded and ready to answer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..errors import InputError
 from ..imaging.geometry import Grid
 from ..models.measurements import log_size, measure
 from ..models.network import Network
-from ..models.pretrained import read_tensors
+from ..models.transfers import sent
 from ..study.prepared import Prepared, PreparedCase
 from ..study.store import Study
 from .answers import Answer, Opinion, conclude
 from .devices import Compute
 from .maps import Maps
-from .saved import SavedModel, fold_path
+from .runs import fold_path
+from .saved import SavedModel
+from .weights import load_weights
 
 AnyNetwork = TypeVar("AnyNetwork", bound=Network)
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """One case, as a batch of one on the device."""
+    """One case, as a batch of one."""
 
-    crops: Tensor  # (1, sequence + 1, k, j, i): the sequences, then the lesion
+    crops: Tensor  # (1, sequence + 1, k, j, i): the sequences, then the lesion. Only this is on the device.
     present: Tensor
     size: Tensor
     measurements: np.ndarray
@@ -50,30 +50,42 @@ class Ensemble(ABC, Generic[AnyNetwork]):
         self.model, self.compute = model, compute
         self._networks: dict[int, AnyNetwork] = {}
 
-    def inputs(self, prepared: Prepared, case: PreparedCase) -> Inputs:
-        arrays = (prepared.arrays(case), prepared.present(case), np.float32(log_size(case)))
-        crops, present, size = (torch.as_tensor(array)[None].to(self.compute.device) for array in arrays)
-        return Inputs(crops, present, size, measure([case], prepared.sequences)[0], case.crop_grid)
+    def inputs(
+        self, prepared: Prepared, case: PreparedCase, study: Study | None = None, arrays: np.ndarray | None = None
+    ) -> Inputs:
+        """With `study`, what its user has drawn for the model is given too. `arrays` saves reading them."""
+        crops = torch.from_numpy(prepared.arrays(case) if arrays is None else arrays)
+        return Inputs(
+            sent(crops[None], self.compute.device),
+            torch.from_numpy(prepared.present(case))[None],
+            torch.tensor([log_size(case)], dtype=torch.float32),
+            measure([case], prepared.sequences)[0],
+            case.crop_grid,
+            self.hints(study, case) if study else {},
+        )
 
     def hints(self, study: Study, case: PreparedCase) -> dict[str, Any]:
         return {}
 
     def answer(self, inputs: Inputs, folds: Sequence[int]) -> Answer:
         """For a case on its own."""
-        return conclude(self.model, [self.opinion(inputs, folds)])[0]
+        return conclude(self.model, self.opinions([inputs], folds))[0]
 
     @torch.inference_mode()
-    def opinion(self, inputs: Inputs, folds: Sequence[int]) -> Opinion:
-        readout, parts = self.read(inputs, folds), []
-        for fold, logits in zip(folds, readout.logits, strict=True):
-            yardstick = self.model.measurements[fold]
-            measured, trust = yardstick.logits(inputs.measurements), yardstick.trust * self.model.recipe.blend
-            parts.append([(logits + trust * measured) / (1 + trust), logits, measured])
-        return Opinion(list(folds), np.array(parts), readout.extras)
+    def opinions(self, batch: Sequence[Inputs], folds: Sequence[int]) -> list[Opinion]:
+        opinions = []
+        for inputs, readout in zip(batch, self.read(batch, folds), strict=True):
+            parts = []
+            for fold, logits in zip(folds, readout.logits, strict=True):
+                yardstick = self.model.measurements[fold]
+                measured, trust = yardstick.logits(inputs.measurements), yardstick.trust * self.model.recipe.blend
+                parts.append([(logits + trust * measured) / (1 + trust), logits, measured])
+            opinions.append(Opinion(list(folds), np.array(parts), readout.extras))
+        return opinions
 
     @abstractmethod
-    def read(self, inputs: Inputs, folds: Sequence[int]) -> Readout:
-        """What each of these folds' networks makes of the case."""
+    def read(self, batch: Sequence[Inputs], folds: Sequence[int]) -> list[Readout]:
+        """What each of these folds' networks makes of each case."""
 
     @abstractmethod
     def maps(self, inputs: Inputs, folds: Sequence[int]) -> Maps:
@@ -83,19 +95,21 @@ class Ensemble(ABC, Generic[AnyNetwork]):
         if fold not in self._networks:
             # Outside inference mode, so that maps can take gradients through these weights.
             with torch.inference_mode(False):
-                network = self.load_network(fold_path(self.model.folder, fold))
+                load_weights(network := self.blank_network(), fold_path(self.model.folder, fold))
                 self._networks[fold] = network.to(self.compute.device).eval().requires_grad_(False)
         return self._networks[fold]
 
     @abstractmethod
-    def load_network(self, path: Path) -> AnyNetwork:
-        """Build one fold's network, with the weights in this file."""
+    def blank_network(self) -> AnyNetwork:
+        """Ready for one fold's weights."""
 
 
-def load_weights(into: Callable[[dict[str, Tensor]], object], path: Path) -> None:
-    try:
-        into(read_tensors(path))
-    except (RuntimeError, KeyError) as error:
-        raise InputError(
-            f"{path} does not fit this model's description.", "Copy the whole model folder again."
-        ) from error
+def joined(batch: Sequence[Inputs]) -> tuple[Tensor, Tensor, Tensor]:
+    """The cases' crops, present sequences and sizes."""
+    crops, present, sizes = zip(*((inputs.crops, inputs.present, inputs.size) for inputs in batch), strict=True)
+    return torch.cat(crops), torch.cat(present), torch.cat(sizes)
+
+
+def by_case(logits: Sequence[Tensor]) -> np.ndarray:
+    """Each fold's (case, ...) as (case, fold, ...)."""
+    return torch.stack(list(logits), dim=1).cpu().double().numpy()

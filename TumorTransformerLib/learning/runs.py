@@ -12,6 +12,12 @@ MODEL_CARD, AUDIT = "MODEL_CARD.md", "audit"
 EVALUATION, COMPARISON = "evaluation.json", "comparison.json"
 ABLATED = "comparison"
 """Where `ablate` compares its runs."""
+WORKERS = "workers"
+"""What other processes need to train a run's folds, and their logs. It goes once the run is finished."""
+
+
+def fold_path(folder: Path, fold: int) -> Path:
+    return folder / f"fold-{fold + 1}.safetensors"
 
 
 def is_model(folder: Path) -> bool:

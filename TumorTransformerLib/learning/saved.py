@@ -24,10 +24,6 @@ ENCODER = "encoder.safetensors"
 _CALIBRATIONS = TypeAdapter(list[Calibration])
 
 
-def fold_path(folder: Path, fold: int) -> Path:
-    return folder / f"fold-{fold + 1}.safetensors"
-
-
 @dataclass(frozen=True)
 class SavedModel:
     folder: Path

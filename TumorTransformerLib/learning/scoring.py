@@ -8,6 +8,7 @@ import numpy as np
 from ..progress import Listener, Stage
 from ..study.folds import TEST, TRAIN
 from .answers import MALIGNANCY, PARTS, Answer, Opinion, conclude, logits_of, objection, pooled, views_of
+from .batching import opinions_on
 from .calibration import LEAST_PATIENTS, Calibration, Calibrator, least_probabilities
 from .ensemble import Ensemble
 from .plan import Plan, scoring_folds
@@ -26,10 +27,7 @@ def read_held_out(plan: Plan, ensemble: Ensemble, listener: Listener) -> list[Le
     """Every case that some model did not train on. What users have drawn for the model is withheld."""
     held_out = np.flatnonzero(plan.folds.of_case != TRAIN).tolist()
     cases, folds = [plan.cases[index] for index in held_out], [scoring_folds(plan, index) for index in held_out]
-    stage, opinions = Stage(listener, "Scoring held-out cases", len(cases)), []
-    for case, scoring in zip(cases, folds, strict=True):
-        opinions.append(ensemble.opinion(ensemble.inputs(plan.prepared, case), scoring))
-        stage.advance()
+    opinions = opinions_on(ensemble, plan.prepared, cases, folds, Stage(listener, "Scoring held-out cases", len(cases)))
     lesions = views_of(ensemble.model, cases, folds)
     return [Lesion([held_out[view] for view in views], [opinions[view] for view in views]) for views in lesions]
 

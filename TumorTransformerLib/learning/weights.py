@@ -1,13 +1,16 @@
-"""Tensors on disk."""
+"""A saved network's tensors."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
-from safetensors.torch import save
-from torch import Tensor
+from ..errors import InputError
+from ..models.network import Network
+from .team import ALONE, Team
 
-from ..files import write_bytes
 
-
-def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
-    write_bytes(path, save({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}))
+def load_weights(network: Network, path: Path, team: Team = ALONE) -> None:
+    try:
+        network.load_own_state(team.read(path))
+    except (RuntimeError, KeyError) as error:
+        raise InputError(
+            f"{path} does not fit this model's description.", "Copy the whole model folder again."
+        ) from error

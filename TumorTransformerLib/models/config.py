@@ -74,6 +74,11 @@ class PG3DConfig:
     """The least for a cohort with eight or more such views, which take longer to learn and to overfit."""
     zoom: float = 0.0
 
+    @property
+    def encoder(self) -> str | None:
+        """The pretrained weights that it needs, as for the other networks."""
+        return "vit_tiny_patch16_224.augreg_in21k_ft_in1k" if self.pretraining == "imagenet" else None
+
 
 @dataclass(frozen=True)
 class BiradsConfig:

@@ -4,6 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from .transfers import sent
+
 PATCH = 16
 
 # In order: mean; spread; mean, highest and lowest contrast against the lesion's median; that median;
@@ -39,7 +41,7 @@ def patch_cues(images_bchw: Tensor, lesion_bhw: Tensor, present_bc: Tensor) -> T
         *(_per_patch(unexplained, how) for how in ("amax", "amin")),
         share,
     ]
-    return torch.stack(cues, dim=-1) * images.new_tensor(_GAINS)
+    return torch.stack(cues, dim=-1) * sent(torch.tensor(_GAINS), images.device)
 
 
 def attention_prior(cues_bchnq: Tensor, present_bc: Tensor, heads: int) -> Tensor:
@@ -48,13 +50,13 @@ def attention_prior(cues_bchnq: Tensor, present_bc: Tensor, heads: int) -> Tenso
     A few dozen cases are too few to learn from scratch where to look. The first head weighs the whole
     lesion evenly, and each further one leans harder towards unusual patches.
     """
-    standing_out = cues_bchnq[..., [_BRIGHTEST, _DARKEST]].abs().amax(dim=-1) / _GAINS[_BRIGHTEST]
+    standing_out = cues_bchnq[..., _BRIGHTEST : _DARKEST + 1].abs().amax(dim=-1) / _GAINS[_BRIGHTEST]
     weights = (present_bc / present_bc.sum(dim=1, keepdim=True))[..., None, None]
     standing_out, lesion = (
         (cue * weights).sum(dim=1, keepdim=True) for cue in (standing_out, cues_bchnq[..., _LESION])
     )
-    slopes = cues_bchnq.new_tensor([0.0, *(_STEEPEST_SLOPE / 2**power for power in reversed(range(heads - 1)))])
-    return (lesion + _OUTSIDE_WEIGHT).log()[..., None] + standing_out[..., None] * slopes
+    slopes = torch.tensor([0.0, *(_STEEPEST_SLOPE / 2**power for power in reversed(range(heads - 1)))])
+    return (lesion + _OUTSIDE_WEIGHT).log()[..., None] + standing_out[..., None] * sent(slopes, lesion.device)
 
 
 def _per_patch(values: Tensor, how: str) -> Tensor:

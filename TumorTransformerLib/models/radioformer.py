@@ -5,11 +5,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from . import chance
 from .config import RadioFormerConfig
 from .cues import CUE_COUNT, attention_prior
 from .network import Network
 from .slice_encoder import SliceEncoder
 from .stages import Concatenation, Mean, Summary
+from .transfers import sent
 
 _AXES = "CHN"  # as they lie in the tokens, after the batch
 
@@ -73,6 +75,7 @@ class RadioFormer(Network):
 
     def forward(self, tokens: Tensor, present_bc: Tensor, size_b: Tensor, prior: Tensor | None = None) -> Reading:
         """From the encoder's tokens. `size_b` is log10 of the volume in cubic mm, NaN where unknown."""
+        present_bc, size_b = sent(present_bc, tokens.device), sent(size_b, tokens.device)
         if self.config.cues:
             prior = self.prior(tokens, present_bc) if prior is None else prior
             size = (size_b - self.typical_size).nan_to_num()[:, None, None, None, None]
@@ -83,15 +86,17 @@ class RadioFormer(Network):
     def prior(self, tokens: Tensor, present_bc: Tensor) -> Tensor | None:
         if not self.config.cues:
             return None
-        return attention_prior(tokens[..., -CUE_COUNT:].detach(), present_bc, self.config.heads)
+        return attention_prior(tokens[..., -CUE_COUNT:].detach(), sent(present_bc, tokens.device), self.config.heads)
+
+    def hot_parts(self) -> list[nn.Module]:
+        return [self.encoder.vit, *self.heads]
 
     def _dropped(self, tokens: Tensor) -> Tensor:
         """Drop whole encoder channels: they, not the cues, are rich enough to memorise a small cohort."""
         if not self.training or not self.config.token_dropout:
             return tokens
-        keep = tokens.new_ones(*tokens.shape[:2], 1, 1, self.encoder.feature_width)
-        keep = nn.functional.dropout(keep, self.config.token_dropout)
-        return tokens * nn.functional.pad(keep, (0, CUE_COUNT), value=1.0)
+        keep = chance.survivors(self.config.token_dropout, *tokens.shape[:2], 1, 1, self.encoder.feature_width)
+        return tokens * sent(nn.functional.pad(keep, (0, CUE_COUNT), value=1.0), tokens.device)
 
 
 def _grouped(values: Tensor, dim: int) -> Tensor:

@@ -12,7 +12,8 @@ from ..errors import InputError
 from ..imaging.crop_geometry import WINDOW_SHAPE
 from .config import RadioFormerConfig
 from .cues import CUE_COUNT, PATCH, patch_cues
-from .pretrained import pretrained_weights
+from .network import Network, load_pretrained
+from .transfers import of_present, sent
 
 SLICES = WINDOW_SHAPE[0] - 2
 SIDE = WINDOW_SHAPE[1] // PATCH
@@ -22,7 +23,7 @@ _IMAGES_AT_ONCE_ON_CPU = 48
 _TEXTURES = 192
 
 
-class SliceEncoder(nn.Module):
+class SliceEncoder(Network):
     def __init__(self, config: RadioFormerConfig) -> None:
         super().__init__()
         self.config = config
@@ -36,6 +37,7 @@ class SliceEncoder(nn.Module):
             architecture,
             img_size=WINDOW_SHAPE[1],
             num_classes=0,
+            global_pool="",
             depth=config.encoder_depth,
             weight_init="skip",
         )
@@ -50,14 +52,7 @@ class SliceEncoder(nn.Module):
     @classmethod
     def pretrained(cls, config: RadioFormerConfig) -> "SliceEncoder":
         encoder = cls(config)
-        weights = checkpoint_filter_fn(pretrained_weights(config.encoder), encoder.vit)
-        needed = encoder.vit.state_dict()
-        if wrong := [name for name, own in needed.items() if name not in weights or weights[name].shape != own.shape]:
-            raise InputError(
-                f"The weights of {config.encoder} do not fit: {wrong[0]} is absent or has another shape.",
-                "Check the weights file, and encoder_depth.",
-            )
-        encoder.vit.load_state_dict({name: weights[name] for name in needed})
+        load_pretrained(encoder.vit, config.encoder, checkpoint_filter_fn)
         if encoder.projection is not None:
             encoder._fit_projection(encoder.projection)
         return encoder
@@ -65,16 +60,19 @@ class SliceEncoder(nn.Module):
     def forward(self, windows_bchw: Tensor, present_bc: Tensor) -> Tensor:
         """(batch, sequence, slice, patch, channel). The windows' last channel is the lesion."""
         images, lesion = windows_bchw[:, :-1], windows_bchw[:, -1]
-        triples = images[present_bc].unfold(1, 3, 1).permute(0, 1, 4, 2, 3).flatten(0, 1)
-        features = self._features(triples)
-        if self.projection is not None:
-            features = self.projection(features - self.centre)
-        tokens = images.new_zeros(*present_bc.shape, SLICES, SIDE * SIDE, self.feature_width)
-        tokens[present_bc] = features.unflatten(0, (-1, SLICES)).to(tokens.dtype)
+        tokens = of_present(self._tokens, images, present_bc)
         if not self.config.cues:
             return tokens
         with torch.autocast(images.device.type, enabled=False):
-            return torch.cat([tokens, patch_cues(images, lesion, present_bc)], dim=-1)
+            return torch.cat([tokens, patch_cues(images, lesion, sent(present_bc, images.device))], dim=-1)
+
+    def _tokens(self, windows: Tensor) -> Tensor:
+        # Cast first, since each slice is then copied three times.
+        triples = windows.to(self.vit.pos_embed.dtype).unfold(1, 3, 1).permute(0, 1, 4, 2, 3).flatten(0, 1)
+        features = self._features(triples)
+        if self.projection is not None:
+            features = self.projection(features - self.centre)
+        return features.unflatten(0, (-1, SLICES)).float()
 
     def _features(self, images: Tensor) -> Tensor:
         on_cpu = images.device.type == "cpu"
@@ -82,10 +80,8 @@ class SliceEncoder(nn.Module):
             # On 50 tokens, the CPU's fused attention takes twice as long as two plain products.
             block.attn.fused_attn = not on_cpu
         in_cache = on_cpu and not torch.is_grad_enabled()
-        chunks = images.to(self.vit.pos_embed.dtype).split(_IMAGES_AT_ONCE_ON_CPU if in_cache else len(images))
-        return torch.cat(
-            [self.vit.forward_features(chunk)[:, self.vit.num_prefix_tokens :] for chunk in chunks]
-        ).float()
+        chunks = images.split(_IMAGES_AT_ONCE_ON_CPU if in_cache else len(images))
+        return torch.cat([self.vit(chunk)[:, self.vit.num_prefix_tokens :] for chunk in chunks]).float()
 
     @torch.no_grad()
     def _fit_projection(self, projection: nn.Linear) -> None:

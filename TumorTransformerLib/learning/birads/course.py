@@ -1,7 +1,6 @@
 """The BI-RADS model's examples. Depth and shadowing are findings, so no view is upside down, and few are turned."""
 
-import copy
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -11,18 +10,20 @@ from torch.nn import functional
 from torchvision.ops import generalized_box_iou_loss
 
 from ...errors import InputError
+from ...models import chance
 from ...models.birads.boxes import WHOLE, bounds, cut, window_around
 from ...models.birads.decoder import Verdict, category_loss
 from ...models.birads.published import SIDE, OneLook
 from ...models.birads.two_looks import FINE, FrozenEncoder, TwoLooks, unfolded
 from ...models.network import Network
+from ...models.transfers import sent
 from ...progress import Listener
 from ...study.prepared import PreparedCase
-from ..cohorts import CohortArrays, encoder_name, stored_encoder
+from ..cohorts import CohortArrays
 from ..devices import Compute
+from ..frozen import encoder_name, for_inference, shared_encoder
 from ..methods import Course
 from ..plan import Plan, scale_steps
-from ..saved import ENCODER
 from ..trainer import Lesson
 from .probe import fit_probe
 
@@ -40,27 +41,16 @@ _PROBED_CASES = 20_000
 class BiradsCourse(Course):
     def __init__(self, plan: Plan, model_folder: Path, compute: Compute, listener: Listener) -> None:
         super().__init__(plan, model_folder, compute, listener)
-        config, self._ordered = plan.recipe.network, scale_steps(plan.classes) is not None
+        self._ordered = scale_steps(plan.classes) is not None
         self._boxed = np.array([case.findings.box is not None for case in plan.cases])
         if not self._boxed.all():
             listener(f"{(~self._boxed).sum()} cases have no mask or box. They are scored, but not trained on.")
-        self._labels = torch.tensor(plan.labels)
         self._malignant = torch.tensor(
             [np.nan if case.malignant is None else float(case.malignant) for case in plan.cases]
         )
-        if not config.second_look:
-            self._arrays = CohortArrays.of_crops(plan.prepared, plan.cases, compute)
-            return
-        builders = partial(FrozenEncoder, config), partial(FrozenEncoder.pretrained, config)
-        self._encoder = stored_encoder(model_folder / ENCODER, *builders)
         self._views = int(np.clip(_VIEWS_IN_ALL // len(plan.cases), 1, _MOST_VIEWS))
-        name = encoder_name(
-            self._encoder, TOKEN_METHOD, self._views, plan.recipe.schedule.rotation_degrees, compute.dtype
-        )
-        fast = copy.deepcopy(self._encoder).to(compute.device, compute.dtype).eval()
-        self._arrays = CohortArrays.of_tokens(
-            plan.prepared, plan.cases, name, partial(self._tokens, fast), compute, listener
-        )
+        if self.config.second_look:
+            self._encoder = shared_encoder(FrozenEncoder, self.config, model_folder, compute)
 
     def start(self, fold: int) -> tuple[Network, Lesson]:
         plan, config = self.plan, self.plan.recipe.network
@@ -78,16 +68,17 @@ class BiradsCourse(Course):
             loss = partial(self._two_looks_loss, network)
         else:
             (network := OneLook(config, len(plan.classes))).load_pretrained()
-            loss = partial(self._one_look_loss, network)
+            loss = partial(self._one_look_loss, network, self.crops)
         network.knows_pathology.fill_(len({plan.cases[index].malignant for index in training} - {None}) == 2)
         return network, Lesson(training, plan.labels[training], loss, not config.second_look)
 
-    def _one_look_loss(self, network: OneLook, indices: Tensor) -> Tensor:
+    def _one_look_loss(self, network: OneLook, crops: CohortArrays, indices: Tensor) -> Tensor:
         windows = _jittered(torch.tensor([WHOLE] * len(indices)), _FIRST_SHIFT, _FIRST_ZOOM)
-        seen = cut(self._arrays.take(indices)[:, :, 0], windows, SIDE, self._turns(len(indices)))
+        seen = cut(crops.take(indices)[:, :, 0], windows, SIDE, self.turns(len(indices)))
         with self.compute.autocast():
             verdict = network(seen[:, :1])
-        true, found = bounds(seen[:, 1] > 0.5), verdict.boxes[torch.arange(len(indices)), self._labels[indices]]
+        true = bounds(seen[:, 1] > 0.5)
+        found = verdict.boxes.take_along_dim(self.labels(indices)[:, None, None], dim=1)[:, 0]
         boxes = _L1_WEIGHT * functional.l1_loss(found, true) + _OVERLAP_WEIGHT * generalized_box_iou_loss(
             found, true, "mean"
         )
@@ -96,7 +87,7 @@ class BiradsCourse(Course):
     def _two_looks_loss(self, network: TwoLooks, indices: Tensor) -> Tensor:
         loss = torch.zeros((), device=self.compute.device)
         for look, outliner in enumerate((network.finder, network.outliner)):
-            tokens, masks = self._take(indices, look, torch.randint(self._views, indices.shape))
+            tokens, masks = self._take(indices, look, chance.below(self._views, len(indices)))
             with self.compute.autocast():
                 features, pixels = network.split(tokens)
                 logits = outliner(features, pixels)
@@ -107,15 +98,14 @@ class BiradsCourse(Course):
         return loss
 
     def _verdict_loss(self, verdict: Verdict, indices: Tensor) -> Tensor:
-        smoothing, device = self.plan.recipe.schedule.label_smoothing, self.compute.device
-        malignant = self._malignant[indices].to(device)
+        smoothing, malignant = self.schedule.label_smoothing, sent(self._malignant[indices], self.compute.device)
         targets = malignant.nan_to_num() * (1 - smoothing) + smoothing / 2
         outcome = functional.binary_cross_entropy_with_logits(verdict.malignancy, targets, malignant.isfinite().float())
-        return outcome + category_loss(verdict.logits, self._labels[indices].to(device), self._ordered, smoothing)
+        return outcome + category_loss(verdict.logits, self.labels(indices), self._ordered, smoothing)
 
     def _take(self, indices: Tensor, look: int, views: Tensor) -> tuple[Tensor, Tensor]:
         """Tokens, and the true outline."""
-        stored = self._arrays.take(indices, torch.full_like(indices, look), views)
+        stored = self._tokens.take(indices, torch.full_like(indices, look), views)
         return stored[..., : -(FINE**2)].to(self.compute.dtype), unfolded(stored[..., -(FINE**2) :].float())[:, 0]
 
     def _fit_closed_forms(self, network: TwoLooks, training: np.ndarray) -> None:
@@ -156,7 +146,14 @@ class BiradsCourse(Course):
         for parameter, values in zip((network.probe.weight, network.probe.bias), fitted, strict=True):
             parameter[: len(values)] = torch.from_numpy(values)
 
-    def _tokens(self, encoder: FrozenEncoder, case: PreparedCase) -> Tensor:
+    @cached_property
+    def _tokens(self) -> CohortArrays:
+        plan, compute = self.plan, self.compute
+        name = encoder_name(self._encoder, TOKEN_METHOD, self._views, self.schedule.rotation_degrees, compute.dtype)
+        encode = partial(self._encode, for_inference(self._encoder, compute))
+        return CohortArrays.of_tokens(plan.prepared, plan.cases, name, encode, compute, self.listener)
+
+    def _encode(self, encoder: FrozenEncoder, case: PreparedCase) -> Tensor:
         """(look, view, token, channel), with the true outline in the last channels. The first views are plain."""
         picture = torch.from_numpy(self.plan.prepared.arrays(case))[None, :, 0].to(self.compute.device)
         plain = torch.tensor(WHOLE), window_around(bounds(picture[0, 1].cpu() >= picture[0, 1].max().item() / 2))
@@ -172,21 +169,18 @@ class BiradsCourse(Course):
             )
             varied = (torch.arange(len(windows)) % self._views > 0).float()
             seen = cut(
-                picture.expand(len(windows), -1, -1, -1), windows, encoder.side, self._turns(len(windows)) * varied
+                picture.expand(len(windows), -1, -1, -1), windows, encoder.side, self.turns(len(windows)) * varied
             )
             gammas = (0.2 * torch.randn(len(windows)) * varied).exp().view(-1, 1, 1, 1).to(seen.device)
         return torch.cat([encoder(seen[:, :1] ** gammas), encoder.folded(seen[:, 1:])], dim=2).unflatten(0, (2, -1))
-
-    def _turns(self, count: int) -> Tensor:
-        return torch.deg2rad(self.plan.recipe.schedule.rotation_degrees * (2 * torch.rand(count) - 1))
 
 
 def _jittered(windows: Tensor, shift: float, zoom: float) -> Tensor:
     """Moved, zoomed, and mirrored left to right half the time."""
     sizes = windows[:, 2:] - windows[:, :2]
-    centres = (windows[:, 2:] + windows[:, :2]) / 2 + shift * sizes * torch.randn(len(windows), 2)
-    half = sizes / 2 * (zoom * torch.randn(len(windows), 1)).exp()
-    half[:, 0] *= torch.where(torch.rand(len(windows)) < 0.5, -1, 1)
+    centres = (windows[:, 2:] + windows[:, :2]) / 2 + shift * sizes * chance.normal(len(windows), 2)
+    half = sizes / 2 * (zoom * chance.normal(len(windows), 1)).exp()
+    half[:, 0] *= torch.where(chance.uniform(len(windows)) < 0.5, -1, 1)
     return torch.cat([centres - half, centres + half], dim=1)
 
 

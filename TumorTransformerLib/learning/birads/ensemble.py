@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,9 +18,10 @@ from ...study.prepared import PreparedCase
 from ...study.store import Study
 from ..answers import BOX, MALIGNANCY
 from ..devices import Compute
-from ..ensemble import Ensemble, Inputs, Readout, load_weights
+from ..ensemble import Ensemble, Inputs, Readout
+from ..frozen import saved_encoder
 from ..maps import Maps
-from ..saved import ENCODER, SavedModel
+from ..saved import SavedModel
 
 
 @dataclass(frozen=True)
@@ -37,22 +37,20 @@ class _Look:
 class BiradsEnsemble(Ensemble[Any]):
     def __init__(self, model: SavedModel, compute: Compute) -> None:
         super().__init__(model, compute)
-        self._encoder = None
-        if model.recipe.network.second_look:
-            encoder = FrozenEncoder(model.recipe.network)
-            load_weights(encoder.load_state_dict, model.folder / ENCODER)
-            self._encoder = encoder.to(compute.device, compute.dtype).eval().requires_grad_(False)
+        self._encoder = saved_encoder(FrozenEncoder, model, compute) if model.recipe.network.second_look else None
 
-    def load_network(self, path: Path) -> OneLook | TwoLooks:
+    def blank_network(self) -> OneLook | TwoLooks:
         config, count, encoder = self.model.recipe.network, len(self.model.classes), self._encoder
-        network = OneLook(config, count) if encoder is None else TwoLooks(config, encoder.channels, encoder.grid, count)
-        load_weights(network.load_own_state, path)
-        return network
+        return OneLook(config, count) if encoder is None else TwoLooks(config, encoder.channels, encoder.grid, count)
 
     def hints(self, study: Study, case: PreparedCase) -> dict[str, Any]:
         return {"box": case.findings.box} if case.findings.box else {}
 
-    def read(self, inputs: Inputs, folds: Sequence[int]) -> Readout:
+    def read(self, batch: Sequence[Inputs], folds: Sequence[int]) -> list[Readout]:
+        # Each picture's second look depends on its first.
+        return [self._read(inputs, folds) for inputs in batch]
+
+    def _read(self, inputs: Inputs, folds: Sequence[int]) -> Readout:
         look = self._look(inputs, folds)
         verdict = Verdict(*map(torch.cat, zip(*(judge(features) for judge, features in look.judges), strict=True)))
         box = look.box

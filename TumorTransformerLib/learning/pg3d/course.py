@@ -13,7 +13,7 @@ from ...errors import InputError
 from ...models.pg3d.atlas import LEAST_PATIENTS, Atlas
 from ...models.pg3d.network import PG3D
 from ...progress import Listener, Stage
-from ..cohorts import CohortArrays, thinned
+from ..cohorts import CohortArrays
 from ..devices import Compute
 from ..methods import Course
 from ..plan import Plan
@@ -37,15 +37,12 @@ class PG3DCourse(Course):
                     "To allow that, add the setting keep_patients=true. Or set references=averages.",
                 )
             listener("This model will hold patients' images. Pass it on only as you would their scans.")
-        self._arrays = CohortArrays.of_crops(plan.prepared, plan.cases, compute)
-        self._present = torch.tensor(np.array([plan.prepared.present(case) for case in plan.cases]))
-        self._labels = torch.tensor(plan.labels)
 
     def start(self, fold: int) -> tuple[PG3D, Lesson]:
         plan, config, training = self.plan, self.plan.recipe.network, self.plan.folds.training(fold)
         network = PG3D(config, plan.prepared.settings, len(plan.prepared.sequences), len(plan.classes))
-        if config.pretraining == "imagenet":
-            network.encoder.load_imagenet()
+        if config.encoder:
+            network.encoder.load_imagenet(config.encoder)
         elif config.pretraining == "mae":
             seen = [*(plan.cases[index] for index in training), *plan.unlabelled(fold)]
             network.encoder.load_state_dict(
@@ -66,19 +63,19 @@ class PG3DCourse(Course):
         return network, Lesson(training, plan.labels[training], loss, not config.stem, epochs)
 
     def _volumes(self, indices: np.ndarray | Tensor) -> Tensor:
-        return signal(self._arrays.take(torch.as_tensor(indices)), self.plan.prepared.settings)
+        return signal(self.crops.take(torch.as_tensor(indices)), self.plan.prepared.settings)
 
     def _training_prompts(self, network: PG3D, training: np.ndarray, sides: Tensor) -> CohortArrays:
         plan = self.plan
         shape = (len(plan.cases), len(network.atlases), len(network.prompted), 2, *plan.prepared.settings.shape)
-        # On disk, in a file without a name, since there may be more than memory holds.
-        with tempfile.TemporaryFile() as file:
+        # On disk, in a file without a name, since there may be more than memory holds. /tmp may be memory.
+        with tempfile.TemporaryFile(dir=plan.prepared.folder) as file:
             prompts = np.memmap(file, np.float16, "w+", shape=shape)
-        stage = Stage(self.listener, "Making prompts", int(self._present[training].sum()))
+        stage = Stage(self.listener, "Making prompts", int(self.present[training].sum()))
         for sequence, atlas in enumerate(network.atlases):
             assert isinstance(atlas, Atlas)
             atlas.sides.copy_(sides)
-            own = training[self._present[training, sequence].numpy()]
+            own = training[self.present[training, sequence].numpy()]
 
             def read(positions: np.ndarray, own: np.ndarray = own, sequence: int = sequence) -> Tensor:
                 return self._volumes(own[positions])[:, sequence]
@@ -94,15 +91,14 @@ class PG3DCourse(Course):
         return CohortArrays(prompts.__getitem__, len(prompts), self.compute)
 
     def _loss(self, network: PG3D, prompts: CohortArrays | None, group: list[Symmetry], indices: Tensor) -> Tensor:
-        schedule, device = self.plan.recipe.schedule, self.compute.device
-        volumes = self._volumes(indices)
+        schedule, volumes = self.schedule, self._volumes(indices)
         count, given = volumes.shape[1], None if prompts is None else prompts.take(indices)
         stack = volumes if given is None else torch.cat([volumes, given.flatten(1, 3)], dim=1)
         stack = augmented(stack, count, group, schedule.rotation_degrees, network.config.zoom)
-        present = thinned(self._present[indices], schedule.sequence_dropout).to(device)
+        present = self.thinned(indices)
         with self.compute.autocast():
             readings = network(stack[:, :count], present, None if given is None else stack[:, count:].view(given.shape))
-        truth = (self._labels[indices, None].to(device) == network.prompted).float()
+        truth = (self.labels(indices)[:, None] == network.prompted).float()
         truth = truth + schedule.label_smoothing * (0.5 - truth)
         return torch.stack([functional.binary_cross_entropy_with_logits(r.logits, truth) for r in readings]).mean()
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from ...models.pg3d.network import PG3D, Reading
 from ...study.prepared import PreparedCase
 from ...study.stamps import prompt_path
 from ...study.store import Study
-from ..ensemble import Ensemble, Inputs, Readout, load_weights
+from ..ensemble import Ensemble, Inputs, Readout, by_case, joined
 from ..maps import Maps
 from .views import prediction_views, signal
 
@@ -27,11 +27,8 @@ _STEPS, _SMOOTHING_VOXELS = 6, 1.5
 
 
 class PG3DEnsemble(Ensemble[PG3D]):
-    def load_network(self, path: Path) -> PG3D:
-        model = self.model
-        network = PG3D(model.recipe.network, model.crops, len(model.scaling), len(model.classes))
-        load_weights(network.load_own_state, path)
-        return network
+    def blank_network(self) -> PG3D:
+        return PG3D(self.model.recipe.network, self.model.crops, len(self.model.scaling), len(self.model.classes))
 
     def hints(self, study: Study, case: PreparedCase) -> dict[str, Any]:
         """The user's spatial prompts by class, on the crop's grid."""
@@ -45,25 +42,27 @@ class PG3DEnsemble(Ensemble[PG3D]):
 
         return {name: resample_averaging(read_volume(path), case.crop_grid, 0) >= 0.5 for name, path in paths.items()}
 
-    def read(self, inputs: Inputs, folds: Sequence[int]) -> Readout:
-        volumes, logits = signal(inputs.crops, self.model.crops), []
+    def read(self, batch: Sequence[Inputs], folds: Sequence[int]) -> list[Readout]:
+        crops, present, _ = joined(batch)
+        volumes, logits = signal(crops, self.model.crops), []
         for network in map(self.network, folds):
-            readings = self._readings(network, volumes, inputs.present, self._prompts(network, volumes, inputs)[1])
-            means = torch.stack([reading.logits.mean(dim=0) for reading in readings], dim=1)
+            readings = self._readings(network, volumes, present, self._prompts(network, volumes, batch)[1])
+            means = torch.stack([each.logits.unflatten(0, (-1, len(batch))).mean(dim=0).T for each in readings], dim=2)
             # Several classes each have a yes-or-no logit, whose probabilities are then made to sum to one.
-            logits.append(self._by_class(network, means if len(means) == 1 else functional.logsigmoid(means)))
-        own, twin = torch.stack(logits).cpu().double().numpy().transpose(2, 0, 1)
-        unprompted = zip(self.model.classes, softmax(twin, axis=1).mean(axis=0).tolist(), strict=True)
-        return Readout(
-            own, {f"unprompted_{name}": p for name, p in unprompted if self.model.recipe.network.prompt != "none"}
-        )
+            means = self._by_class(network, means if len(means) == 1 else functional.logsigmoid(means))
+            logits.append(means.transpose(0, 1))
+        names = [f"unprompted_{name}" for name in self.model.classes if self.model.recipe.network.prompt != "none"]
+        return [
+            Readout(own, dict(zip(names, softmax(twin, axis=1).mean(axis=0).tolist(), strict=False)))
+            for own, twin in by_case(logits).transpose(0, 3, 1, 2)
+        ]
 
     @torch.no_grad()
     def maps(self, inputs: Inputs, folds: Sequence[int]) -> Maps:
         volumes, evidence, attention = signal(inputs.crops, self.model.crops), [], []
         others: dict[tuple[str, ...], list[Tensor]] = defaultdict(list)
         for network in map(self.network, folds):
-            averages, prompts = self._prompts(network, volumes, inputs)
+            averages, prompts = self._prompts(network, volumes, [inputs])
             reading, twin = self._readings(network, volumes, inputs.present, prompts)
             evidence.append(self._by_class(network, self._evidence(network, volumes, inputs.present, prompts)))
             attention.append(self._placed(network, reading.attention).sum(dim=(0, 1)))
@@ -108,29 +107,29 @@ class PG3DEnsemble(Ensemble[PG3D]):
                 total.append(torch.cat([torch.autograd.grad(z, between, retain_graph=True)[0] for z in logits]))
         return torch.stack(total).mean(dim=0) * (volumes - blank)
 
-    def _prompts(self, network: PG3D, volumes: Tensor, inputs: Inputs) -> tuple[Tensor | None, Tensor | None]:
-        """The class averages and the prompts, each (1, sequence, prompted class, 2, k, j, i)."""
+    def _prompts(self, network: PG3D, volumes: Tensor, batch: Sequence[Inputs]) -> tuple[Tensor | None, Tensor | None]:
+        """The class averages and the prompts, each (case, sequence, prompted class, 2, k, j, i)."""
         averages, prompts, prompted = [], [], network.prompted.tolist()
         for atlas, volume in zip(network.atlases, volumes.unbind(1), strict=False):
             assert isinstance(atlas, Atlas)
             averages.append(atlas.averages(volume, atlas.poses(volume), prompted))
             spatial = atlas.prompts(averages[-1])[:, :, 0]
-            for number, label in enumerate(prompted):
+            for (case, inputs), (number, label) in product(enumerate(batch), enumerate(prompted)):
                 if (corrected := inputs.hints.get(self.model.classes[label])) is not None:
-                    spatial[0, number] = torch.from_numpy(corrected)
+                    spatial[case, number] = torch.from_numpy(corrected)
             prompts.append(atlas.with_anatomy(spatial, averages[-1]))
         return (torch.stack(averages, dim=1), torch.stack(prompts, dim=1)) if prompts else (None, None)
 
     def _readings(
         self, network: PG3D, volumes: Tensor, present: Tensor, prompts: Tensor | None
     ) -> tuple[Reading, Reading]:
-        """The batch holds the case's views."""
+        """Their batch holds each view of all the cases in turn."""
         views = prediction_views(network.symmetries)
         seen, given = (
             None if each is None else torch.cat([view.of(each) for view in views]) for each in (volumes, prompts)
         )
         with self.compute.autocast():
-            return network(seen, present.expand(len(views), -1), given)
+            return network(seen, present.repeat(len(views), 1), given)
 
     def _placed(self, network: PG3D, values: Tensor) -> Tensor:
         """From each view's patches to (sequence, prompted class, k, j, i)."""

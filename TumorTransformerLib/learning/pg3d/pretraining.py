@@ -8,15 +8,15 @@ import torch
 from torch import Tensor
 
 from ...files import digest
+from ...models import chance
 from ...models.pg3d.encoder import MaskedAutoencoder
-from ...models.pretrained import read_tensors
+from ...models.transfers import sent
 from ...progress import Listener, Stage
 from ...study.prepared import Prepared, PreparedCase
-from ..cohorts import CohortArrays
+from ..cohorts import CohortArrays, present_in
 from ..devices import Compute
 from ..recipes import Recipe
 from ..trainer import Lesson, Trainer, reseed, step_count
-from ..weights import write_tensors
 from .views import signal
 
 # Raise this whenever pretraining changes, so that no stale encoder is reused.
@@ -42,13 +42,16 @@ def pretrained_encoder(
         PRETRAINING_METHOD, [case.key for case in cases], settings, schedule.learning_rate, schedule.weight_decay
     )
     path = prepared.folder / "pretrained" / f"{name}.safetensors"
-    if not path.is_file():
-        arrays = CohortArrays.of_crops(prepared, cases, compute)
-        present = torch.tensor(np.array([prepared.present(case) for case in cases]))
+    if not compute.team.finds(path):
+        arrays, present = CohortArrays.of_crops(prepared, cases, compute), present_in(prepared, cases)
 
         def loss(indices: Tensor) -> Tensor:
-            sequence = torch.multinomial(present[indices].float(), 1)[:, 0]
-            volumes = signal(arrays.take(indices), prepared.settings)[torch.arange(len(indices)), sequence]
+            # Of the sequences that are present, the one with the shortest wait.
+            waits = chance.each_case(lambda rows: torch.empty(rows, present.shape[1]).exponential_(), len(indices))
+            chosen = sent(
+                torch.stack([torch.arange(len(indices)), (present[indices] / waits).argmax(1)]), compute.device
+            )
+            volumes = signal(arrays.take(indices), prepared.settings)[chosen[0], chosen[1]]
             with compute.autocast():
                 return network(volumes[:, None])
 
@@ -62,6 +65,6 @@ def pretrained_encoder(
                 path.with_suffix(".resume"),
             )
             Trainer(network, lesson, schedule, compute, listener).fit((0,), checkpoint, stage, "masked slices")
-        write_tensors(path, network.encoder.state_dict())
-        checkpoint.unlink(missing_ok=True)
-    return read_tensors(path)
+        compute.team.write(path, network.encoder.state_dict())
+        compute.team.remove(checkpoint)
+    return compute.team.read(path)

@@ -8,6 +8,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from ...imaging.crop_geometry import CropSettings
+from ...models import chance
+from ...models.planes import moved, turning
+from ...models.transfers import sent
 
 _PAIRS = ((0, 1), (0, 2), (1, 2))
 # Of the spread between volumes, by how much a symmetry may change their mean.
@@ -73,22 +76,15 @@ def augmented(stack: Tensor, sequences: int, group: list[Symmetry], degrees: flo
     reach = [round(_SHIFT_SHARE * length) for length in shape]
     mode = "constant" if shape[0] > 1 else "reflect"
     padded = functional.pad(stack, [step for step in reach[::-1] for _ in range(2)], mode)
-    starts = (torch.rand(batch, 3) * (2 * torch.tensor(reach) + 1)).long().tolist()
+    starts = (chance.uniform(batch, 3) * (2 * torch.tensor(reach) + 1)).long().tolist()
     stack = torch.stack(
         [
             group[pick].of(volume[:, k : k + shape[0], j : j + shape[1], i : i + shape[2]])
-            for volume, (k, j, i), pick in zip(
-                padded, starts, torch.randint(len(group), (batch,)).tolist(), strict=True
-            )
+            for volume, (k, j, i), pick in zip(padded, starts, chance.below(len(group), batch).tolist(), strict=True)
         ]
     )
     if degrees or zoom:
-        angle = torch.deg2rad(degrees * (2 * torch.rand(batch) - 1))
-        turn = torch.stack([angle.cos(), -angle.sin(), angle.sin(), angle.cos()], dim=1).view(batch, 2, 2)
-        matrices = functional.pad(turn * (1 + zoom * (2 * torch.rand(batch, 1, 2) - 1)), (0, 1)).to(stack.device)
-        grid = functional.affine_grid(matrices, [batch, 1, *shape[1:]], align_corners=False)
-        stack = functional.grid_sample(
-            stack.flatten(1, 2), grid, padding_mode="reflection", align_corners=False
-        ).view_as(stack)
-    stack[:, :sequences] *= (1 + _GAIN * (2 * torch.rand(batch, sequences, 1, 1, 1) - 1)).to(stack.device)
+        linear = turning(degrees * chance.either_way(batch)) * (1 + zoom * chance.either_way(batch, 1, 2))
+        stack = moved(stack.flatten(1, 2), linear, torch.zeros(batch, 2), shape[1:], "reflection").view_as(stack)
+    stack[:, :sequences] *= sent(1 + _GAIN * chance.either_way(batch, sequences, 1, 1, 1), stack.device)
     return stack

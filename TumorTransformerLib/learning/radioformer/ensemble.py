@@ -1,7 +1,6 @@
 """RadioFormer's folds. A frozen encoder runs once for all of them."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -9,10 +8,10 @@ from torch import Tensor
 from ...models.radioformer import RadioFormer
 from ...models.slice_encoder import SliceEncoder
 from ..devices import Compute
-from ..ensemble import Ensemble, Inputs, Readout, load_weights
+from ..ensemble import Ensemble, Inputs, Readout, by_case, joined
+from ..frozen import for_inference, saved_encoder
 from ..maps import Maps
-from ..saved import ENCODER, SavedModel
-from .course import for_inference
+from ..saved import SavedModel
 from .maps import VIEWS, explain, placed_maps
 from .windows import CENTRE
 
@@ -23,23 +22,18 @@ class RadioFormerEnsemble(Ensemble[RadioFormer]):
         self._shared_encoder = None
         self._blanks: dict[tuple[object, ...], dict[int, Tensor]] = {}
         if model.recipe.network.frozen:
-            encoder = SliceEncoder(model.recipe.network)
-            load_weights(encoder.load_state_dict, model.folder / ENCODER)
-            self._shared_encoder = for_inference(encoder, compute)
+            self._shared_encoder = saved_encoder(SliceEncoder, model, compute)
 
-    def load_network(self, path: Path) -> RadioFormer:
-        encoder = self._shared_encoder or SliceEncoder(self.model.recipe.network)
-        network = RadioFormer(encoder, len(self.model.scaling), len(self.model.classes))
-        load_weights(network.load_own_state, path)
-        network.encoder = self._shared_encoder or for_inference(encoder, self.compute)
-        return network
+    def blank_network(self) -> RadioFormer:
+        encoder = self._shared_encoder or for_inference(SliceEncoder(self.model.recipe.network), self.compute)
+        return RadioFormer(encoder, len(self.model.scaling), len(self.model.classes))
 
-    def read(self, inputs: Inputs, folds: Sequence[int]) -> Readout:
-        logits = []
-        for _, network, tokens in self.encoded(CENTRE.of(inputs.crops), inputs.present, folds):
+    def read(self, batch: Sequence[Inputs], folds: Sequence[int]) -> list[Readout]:
+        (crops, present, sizes), logits = joined(batch), []
+        for _, network, tokens in self.encoded(CENTRE.of(crops), present, folds):
             with self.compute.autocast(not network.config.frozen):
-                logits.append(network(tokens, inputs.present, inputs.size).logits.mean(dim=0)[0])
-        return Readout(torch.stack(logits).cpu().double().numpy())
+                logits.append(network(tokens, present, sizes).logits.mean(dim=0))
+        return [Readout(own) for own in by_case(logits)]
 
     def maps(self, inputs: Inputs, folds: Sequence[int]) -> Maps:
         blanks, explained = self._blank_tokens(inputs, folds), []

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from ...imaging.crop_geometry import CROP_SHAPE, WINDOW_SHAPE
+from ...models import chance
+from ...models.planes import moved, turning
+from ...models.transfers import sent
 
 
 @dataclass(frozen=True)
@@ -37,18 +39,14 @@ def random_windows(crops: Tensor, rotation_degrees: float) -> Tensor:
     """Flip each axis or not, rotate in plane and cut a random window, all in one interpolation."""
     batch, channels = crops.shape[:2]
     depth, side = WINDOW_SHAPE[:2]
-    # Drawn on the CPU, so that a seed means the same windows on every device.
-    first = torch.randint(CROP_SHAPE[0] - depth + 1, (batch, 1))
-    slices = first + torch.where(torch.rand(batch, 1) < 0.5, torch.arange(depth), torch.arange(depth).flip(0))
-    angle = torch.deg2rad((2 * torch.rand(batch) - 1) * rotation_degrees)
-    turn = torch.stack([angle.cos(), -angle.sin(), angle.sin(), angle.cos()], dim=1).view(batch, 2, 2)
-    flips = torch.where(torch.rand(batch, 1, 2) < 0.5, -1.0, 1.0)
+    first = chance.below(CROP_SHAPE[0] - depth + 1, batch, 1)
+    slices = first + torch.where(chance.uniform(batch, 1) < 0.5, torch.arange(depth), torch.arange(depth).flip(0))
+    turn = turning(chance.either_way(batch) * rotation_degrees)
+    flips = torch.where(chance.uniform(batch, 1, 2) < 0.5, -1.0, 1.0)
     slack = (CROP_SHAPE[1] - side) // 2
-    shift = torch.randint(-slack, slack + 1, (batch, 2, 1)) * 2 / CROP_SHAPE[1]
-    to_crop = torch.cat([turn * flips * side / CROP_SHAPE[1], shift], dim=2).to(crops.device)
+    shift = (chance.below(2 * slack + 1, batch, 2) - slack) * 2 / CROP_SHAPE[1]
 
-    stacked = torch.stack([crop[:, index] for crop, index in zip(crops, slices.to(crops.device), strict=True)])
-    grid = functional.affine_grid(to_crop, [batch, 1, side, side], align_corners=False)
+    stacked = torch.stack([crop[:, index] for crop, index in zip(crops, sent(slices, crops.device), strict=True)])
     # Zero is normal tissue in our scaling, and black in the paper's.
-    windows = functional.grid_sample(stacked.flatten(1, 2).float(), grid, align_corners=False)
+    windows = moved(stacked.flatten(1, 2), turn * flips * side / CROP_SHAPE[1], shift, (side, side))
     return windows.unflatten(1, (channels, depth))

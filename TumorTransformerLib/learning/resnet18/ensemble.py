@@ -1,27 +1,24 @@
 """The baseline's folds."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from ...models.resnet import ResNet18
-from ..ensemble import Ensemble, Inputs, Readout, load_weights
+from ..ensemble import Ensemble, Inputs, Readout, by_case, joined
 from ..maps import Maps
 
 
 class ResNetEnsemble(Ensemble[ResNet18]):
-    def load_network(self, path: Path) -> ResNet18:
+    def blank_network(self) -> ResNet18:
         config = self.model.recipe.network
-        network = ResNet18(len(self.model.scaling), len(self.model.classes), config.slices, config.side)
-        load_weights(network.load_own_state, path)
-        return network
+        return ResNet18(len(self.model.scaling), len(self.model.classes), config.slices, config.side)
 
-    def read(self, inputs: Inputs, folds: Sequence[int]) -> Readout:
-        slices = self.network(folds[0]).slices(inputs.crops[:, :-1])
-        return Readout(torch.cat([self.network(fold)(slices) for fold in folds]).cpu().double().numpy())
+    def read(self, batch: Sequence[Inputs], folds: Sequence[int]) -> list[Readout]:
+        slices = self.network(folds[0]).slices(joined(batch)[0][:, :-1])
+        return [Readout(own) for own in by_case([self.network(fold)(slices) for fold in folds])]
 
     def maps(self, inputs: Inputs, folds: Sequence[int]) -> Maps:
         """The third stage's features times the gradient of a class's lead. The last stage is too coarse."""

@@ -6,21 +6,20 @@ from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional
 
+from ..planes import moved, turning
+
 WHOLE = (0.0, 0.0, 1.0, 1.0)
 _CONTEXT, _LEAST_MARGIN = 1.6, 0.04
 _OUTLINE_SIDE = 224
 
 
-def cut(pictures: Tensor, windows: Tensor, side: int, turns: Tensor | None = None) -> Tensor:
+def cut(pictures: Tensor, windows: Tensor, side: int, degrees: Tensor | None = None) -> Tensor:
     """(batch, channel, row, column) within each window. A window whose x runs backwards is mirrored."""
-    half = windows[:, 2:] - windows[:, :2]
-    linear = torch.diag_embed(half)
-    if turns is not None:
-        linear = linear @ torch.stack([turns.cos(), -turns.sin(), turns.sin(), turns.cos()], dim=1).view(-1, 2, 2)
-    matrices = torch.cat([linear, (windows[:, 2:] + windows[:, :2] - 1)[..., None]], dim=2).to(pictures.device)
+    linear, shift = torch.diag_embed(windows[:, 2:] - windows[:, :2]), windows[:, 2:] + windows[:, :2] - 1
+    if degrees is not None:
+        linear = linear @ turning(degrees)
     # Sampled twice as finely and averaged, since speckle would otherwise alias.
-    grid = functional.affine_grid(matrices, [len(windows), 1, 2 * side, 2 * side], align_corners=False)
-    return functional.avg_pool2d(functional.grid_sample(pictures.float(), grid, align_corners=False), 2)
+    return functional.avg_pool2d(moved(pictures, linear, shift, (2 * side, 2 * side)), 2)
 
 
 def pasted(patches: Tensor, window: Tensor, side: int) -> Tensor:

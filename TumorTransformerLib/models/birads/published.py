@@ -3,12 +3,14 @@
 import timm
 import torch
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+from timm.layers import DropPath
 from timm.models.swin_transformer import checkpoint_filter_fn
 from torch import Tensor
 
+from ..chance import CaseDropout
 from ..config import BiradsConfig
-from ..network import Network
-from ..pretrained import pretrained_weights
+from ..network import Network, load_pretrained
+from ..transfers import sent
 from .decoder import CategoryDecoder, Verdict
 
 SIDE, _STRIDE = 224, 32
@@ -16,8 +18,8 @@ SIDE, _STRIDE = 224, 32
 
 def as_photograph(grey: Tensor) -> Tensor:
     """(batch, 1, row, column) from 0 to 1, as ImageNet's networks expect it."""
-    mean, spread = (grey.new_tensor(values).view(3, 1, 1) for values in (IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD))
-    return (grey - mean) / spread
+    mean, spread = sent(torch.tensor([IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD], dtype=grey.dtype), grey.device)
+    return (grey - mean[:, None, None]) / spread[:, None, None]
 
 
 class BiradsNetwork(Network):
@@ -33,11 +35,13 @@ class OneLook(BiradsNetwork):
     def __init__(self, config: BiradsConfig, categories: int) -> None:
         super().__init__(config)
         self.encoder = timm.create_model(config.encoder, num_classes=0)
+        for name, module in list(self.encoder.named_modules()):
+            if isinstance(module, DropPath):
+                self.encoder.set_submodule(name, CaseDropout(module.drop_prob))
         self.decoder = CategoryDecoder(config, self.encoder.num_features, (SIDE // _STRIDE) ** 2, categories)
 
     def load_pretrained(self) -> None:
-        weights = checkpoint_filter_fn(pretrained_weights(self.config.encoder), self.encoder)
-        self.encoder.load_state_dict({name: weights[name] for name in self.encoder.state_dict()})
+        load_pretrained(self.encoder, self.config.encoder, checkpoint_filter_fn)
 
     def tokens(self, pictures: Tensor) -> Tensor:
         return self.encoder.forward_features(as_photograph(pictures)).flatten(1, 2)

@@ -9,9 +9,10 @@ from timm.models.vision_transformer import checkpoint_filter_fn
 from torch import Tensor, nn
 from torch.nn import functional
 
+from .. import chance
 from ..config import BiradsConfig
-from ..network import small_block
-from ..pretrained import pretrained_weights
+from ..network import Network, load_pretrained, small_block
+from ..transfers import sent
 from .decoder import Verdict
 from .published import BiradsNetwork, as_photograph
 
@@ -22,7 +23,7 @@ _REGIONS = 4
 _OUTLINE_CHANNELS = 16
 
 
-class FrozenEncoder(nn.Module):
+class FrozenEncoder(Network):
     def __init__(self, config: BiradsConfig) -> None:
         super().__init__()
         self.config, self.side = config, config.side
@@ -32,8 +33,7 @@ class FrozenEncoder(nn.Module):
     @classmethod
     def pretrained(cls, config: BiradsConfig) -> "FrozenEncoder":
         encoder = cls(config)
-        weights = checkpoint_filter_fn(pretrained_weights(config.encoder), encoder.vit)
-        encoder.vit.load_state_dict({name: weights[name] for name in encoder.vit.state_dict()})
+        load_pretrained(encoder.vit, config.encoder, checkpoint_filter_fn)
         return encoder
 
     def forward(self, pictures: Tensor) -> Tensor:
@@ -90,7 +90,8 @@ class TwoLooks(BiradsNetwork):
         """The encoder's tokens as standardised features, and their pixels."""
         features, pixels = tokens[..., : len(self.centre)], tokens[..., len(self.centre) :]
         scale = (1 / self.spread).expand(len(tokens), 1, -1)
-        scale = functional.dropout(scale, self.config.token_dropout, self.training)
+        if self.training:
+            scale = scale * sent(chance.survivors(self.config.token_dropout, *scale.shape), scale.device)
         return torch.addcmul((-self.centre * scale).to(tokens.dtype), features, scale.to(tokens.dtype)), pixels
 
     def regions(self, features: Tensor, boxes: Tensor) -> Tensor:

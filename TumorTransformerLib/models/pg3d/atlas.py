@@ -61,14 +61,16 @@ class Atlas(nn.Module):
 
     def prompts(self, averages: Tensor) -> Tensor:
         """The same shape as `averages`, with the spatial and the anatomical prompt in their place."""
-        config, pairs = self.config, averages.flatten(0, 1).cpu().numpy()
+        config, pairs = self.config, averages.flatten(0, 1)
         masks = [
             prompts.body(*pair)
             if config.prompt == "organ"
             else prompts.spatial_prompt(prompts.difference(*pair), config.top_share, config.window, config.window_share)
-            for pair in pairs
+            # On a CPU, numpy sorts several times as fast.
+            for pair in (pairs.numpy() if pairs.device.type == "cpu" else pairs)
         ]
-        return self.with_anatomy(torch.from_numpy(np.stack(masks)).to(averages).view_as(averages[:, :, 0]), averages)
+        spatial = torch.stack([torch.as_tensor(mask) for mask in masks])
+        return self.with_anatomy(spatial.to(averages.dtype).view_as(averages[:, :, 0]), averages)
 
     def with_anatomy(self, spatial: Tensor, averages: Tensor) -> Tensor:
         return torch.stack([spatial, spatial * averages[:, :, int(self.config.anatomy == "negative")]], dim=2)

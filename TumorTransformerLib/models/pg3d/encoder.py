@@ -10,12 +10,13 @@ from timm.models.vision_transformer import Block
 from torch import Tensor, nn
 from torch.nn import functional
 
+from .. import chance
 from ..config import PG3DConfig
 from ..network import Network, small_block
 from ..pretrained import pretrained_weights
+from ..transfers import sent
 
 PATCH = 4
-IMAGENET = "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
 _DECODER_HEADS = 4
 
 
@@ -49,10 +50,10 @@ class Encoder(nn.Module):
         sizes = [size for pair in zip(self.grid, self.patch, strict=True) for size in pair]
         return volumes.reshape(-1, *sizes).permute(0, 1, 3, 5, 2, 4, 6).flatten(4).flatten(2, 3)
 
-    def load_imagenet(self) -> None:
-        weights = pretrained_weights(IMAGENET)
+    def load_imagenet(self, name: str) -> None:
+        weights = pretrained_weights(name)
         grey = functional.adaptive_avg_pool2d(weights["patch_embed.proj.weight"].sum(dim=1, keepdim=True), PATCH)
-        state = {name: weights[name] for name in self.state_dict() if name in weights}
+        state = {key: weights[key] for key in self.state_dict() if key in weights}
         state |= {f"blocks.{len(self.blocks) - 1}.{part}": weights[f"norm.{part}"] for part in ("weight", "bias")}
         state["stem.weight"] = grey[:, :, None].expand(-1, -1, *self.patch) * (16 / PATCH) ** 2 / self.patch[0]
         state["stem.bias"] = weights["patch_embed.proj.bias"]
@@ -78,7 +79,7 @@ class MaskedAutoencoder(Network):
     def forward(self, volumes: Tensor) -> Tensor:
         """The mean squared error on the hidden patches."""
         encoder, count = self.encoder, len(self.positions)
-        order = torch.rand(len(volumes), encoder.grid[0], count).argsort(dim=2).to(volumes.device)
+        order = sent(chance.uniform(len(volumes), encoder.grid[0], count), volumes.device).argsort(dim=2)
         visible = order[..., : max(1, min(count - 1, round(count * (1 - self._mask_ratio))))]
         shown = volumes.new_zeros(order.shape).scatter(2, visible, 1.0)
         # A stem sees past its own patch, so the hidden voxels themselves must go.
@@ -88,6 +89,9 @@ class MaskedAutoencoder(Network):
         restored = self.decoder((tokens + self.positions).flatten(0, 1)).unflatten(0, order.shape[:2])
         errors = (restored.float() - encoder.patches(volumes)).square().mean(dim=3)
         return (errors * (1 - shown)).sum() / (1 - shown).sum().clamp(min=1)
+
+    def hot_parts(self) -> list[nn.Module]:
+        return [self.encoder.blocks, self.decoder]
 
 
 def _block(config: PG3DConfig) -> Callable[..., Block]:

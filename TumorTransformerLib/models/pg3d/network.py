@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from ...imaging.crop_geometry import CropSettings
 from ..config import PG3DConfig
 from ..network import Network
+from ..transfers import of_present, sent
 from .atlas import Atlas
 from .encoder import Encoder
 
@@ -94,8 +95,7 @@ class PG3D(Network):
     def forward(self, volumes: Tensor, present_bs: Tensor, prompts: Tensor | None) -> tuple[Reading, Reading]:
         """With the prompts, and the twin's. `volumes` is (batch, sequence, k, j, i), and `prompts` is
         (batch, sequence, prompted class, spatial and anatomical, k, j, i)."""
-        present = self.encoder(volumes[present_bs][:, None])
-        tokens = present.new_zeros(*present_bs.shape, *present.shape[1:]).index_put((present_bs,), present)
+        tokens, present_bs = of_present(self.encoder, volumes[:, :, None], present_bs), sent(present_bs, volumes.device)
         if prompts is None:
             return (self.twin(tokens, present_bs),) * 2
         spatial, anatomical = (prompts[:, :, :, kind].flatten(0, 2)[:, None] for kind in range(2))
@@ -109,3 +109,6 @@ class PG3D(Network):
         # The paper's network has no twin, so there it must not shape the encoder.
         twin = self.twin(tokens if self.config.focus else tokens.detach(), present_bs)
         return self.aggregator(tokens, present_bs, placed, patches.mean(dim=3).unflatten(0, prompts.shape[:3])), twin
+
+    def hot_parts(self) -> list[nn.Module]:
+        return [self.encoder.blocks]
