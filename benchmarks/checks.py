@@ -1,15 +1,13 @@
-"""What the report costs, whether unusual cases are flagged, and whether the maps pass their two checks.
+"""Whether unusual cases are flagged, and whether the maps pass their two checks.
 
 python -m benchmarks.checks STUDY RUN [MODEL]
 
-RUN is trained with `quick`. The report's share is printed only if RUN is new, and is fair on a fresh study.
+RUN is trained with `quick`.
 """
 
 import sys
-import time
 from dataclasses import replace
 from itertools import combinations
-from pathlib import Path
 
 import numpy as np
 from scipy.stats import spearmanr
@@ -22,19 +20,6 @@ from TumorTransformerLib.models.novelty import Novelty, describe
 
 CASES = 24
 SHIFT = 0.11  # of the crop's width
-
-
-def timed_training(study, run, model):
-    ends, is_new, start = {}, not Path(run).exists(), time.perf_counter()
-
-    def listener(event):
-        ends[getattr(event, "stage", "")] = time.perf_counter()
-
-    result = library.train(study, run, model=model, recipe="quick", listener=listener)
-    total, after = (time.perf_counter() - moment for moment in (start, ends["Scoring held-out cases"]))
-    if is_new:
-        print(f"Run: {total:.1f} s, of which calibration, metrics and report {after:.1f} s ({after / total:.1%})")
-    return result
 
 
 def flags(plan):
@@ -79,7 +64,7 @@ def map_checks(plan, model):
 
 if __name__ == "__main__":
     study, folder, method = [*sys.argv[1:], "radioformer"][:3]
-    run = timed_training(study, folder, method)
+    run = library.train(study, folder, model=method, recipe="quick")
     saved = library.load_model(run.model).ensemble.model
     used = make_plan(library.prepare(study, model=method, recipe="quick"), saved.recipe, len(saved.folds), 0)
     flags(used)

@@ -11,9 +11,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import torch
 
 import TumorTransformerLib as library
 
+from .plain import PlainRadioFormer
+from .results import Race, Result, Target
 from .timing import timed_command
 
 PAPER_EPOCHS, PAPER_BATCH, FOLDS = 300, 4, 5
@@ -21,11 +24,6 @@ PAPER_EPOCHS, PAPER_BATCH, FOLDS = 300, 4, 5
 
 def paper_seconds_per_case(sequences: int) -> float:
     """Training steps of the paper's network in plain fp32, with no loading, augmentation or validation."""
-    # Imported late: a child process's peak memory counts what its parent held when it started.
-    import torch
-
-    from .plain import PlainRadioFormer
-
     network = PlainRadioFormer(sequences, 2)
     optimiser = torch.optim.AdamW(network.parameters(), 1e-4, weight_decay=0.05)
     windows, labels = torch.rand(PAPER_BATCH, sequences, 14, 112, 112), torch.arange(PAPER_BATCH) % 2
@@ -37,6 +35,37 @@ def paper_seconds_per_case(sequences: int) -> float:
         optimiser.step()
         times.append(time.perf_counter() - start)
     return min(times) / PAPER_BATCH
+
+
+def measure(work: Path, glioma: Path) -> Result:
+    importing = timed_command("import", glioma, work / "study", "--label", "grade")
+    training = timed_command("train", work / "study", work / "run", "--device", "cpu")
+    study = library.Study.open(work / "study")
+    complete = sum(len(case.scans) == len(study.sequences) for case in study.cases)
+    projected = paper_seconds_per_case(len(study.sequences)) * complete * (FOLDS - 1) * PAPER_EPOCHS
+    what = f"{len(study.cases)} glioma patients, import to report"
+    targets = [
+        Target(f"{what}: peak memory", max(importing.gigabytes, training.gigabytes), most=4, unit=" GB"),
+        Target(
+            "Calibration and the report, as a share of that training",
+            100 * _reporting(work) / training.seconds,
+            most=5,
+            unit="%",
+        ),
+    ]
+    race = Race(what, importing.seconds + training.seconds, "The paper's recipe in fp32, projected", projected, 200)
+    return Result(targets=targets, races=[race])
+
+
+def _reporting(work: Path) -> float:
+    """Repeating a finished run scores its cases again, and then does all that follows."""
+    ends = {}
+
+    def listener(event: library.Step | str) -> None:
+        ends[getattr(event, "stage", "")] = time.perf_counter()
+
+    library.train(work / "study", work / "run", device="cpu", listener=listener)
+    return time.perf_counter() - ends["Scoring held-out cases"]
 
 
 def aucs(run: Path) -> list[float]:
@@ -58,19 +87,8 @@ def main() -> None:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        importing = timed_command("import", arguments.source, folder / "study", "--label", arguments.label)
-        training = timed_command("train", folder / "study", folder / "seed0", "--device", "cpu")
-        print(f"import: {importing}; train, to the report: {training}")
-        study = library.Study.open(folder / "study")
-        each = paper_seconds_per_case(len(study.sequences))
-        complete = sum(len(case.scans) == len(study.sequences) for case in study.cases)
-        projected = each * complete * (FOLDS - 1) * PAPER_EPOCHS
-        print(
-            f"the paper's recipe on the {complete} complete cases: {each:.2f} s a case, "
-            f"so {projected / 3600:.1f} hours, {projected / (importing.seconds + training.seconds):.0f}x ours",
-            flush=True,
-        )
-        for seed in range(1, arguments.seeds):
+        study = library.import_study(arguments.source, folder / "study", label=arguments.label)
+        for seed in range(arguments.seeds):
             library.train(study.folder, folder / f"seed{seed}", seed=seed, device="cpu")
         show("true labels", [aucs(folder / f"seed{seed}") for seed in range(arguments.seeds)])
 

@@ -1,13 +1,6 @@
-"""The panels on the test host: opening a case, classifying it again, and a worklist of 5,000.
-
-python -m benchmarks.panels
-"""
+"""The panels on the test host: opening a case, classifying it again, and a worklist of 5,000."""
 
 import statistics
-import sys
-import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import TumorTransformerLib as library
@@ -15,22 +8,14 @@ from Testing.helpers import real, rows_of, write_rows
 from Testing.host.desk import Desk
 from TumorTransformerLib.jobs.phantoms import write_phantoms
 
+from .results import Race, Result, Target, duration, table
+from .timing import medians, seconds
+
 SCANS = {"ProstateX-0000": ("T2", "ADC"), "ReMIND-022": ("T1c", "T2")}
 TURNS = 9
 
 
-def seconds(action: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    action()
-    return time.perf_counter() - start
-
-
-def compare(title: str, theirs: str, pairs: list[tuple[float, float]]) -> None:
-    ours, other = (statistics.median(each) for each in zip(*pairs, strict=True))
-    print(f"{title}: panel {1000 * ours:.0f} ms, {theirs} {1000 * other:.0f} ms; ratio {other / ours:.2f}", flush=True)
-
-
-def time_case(desk: Desk, home: Path, patient: str, model: Path) -> None:
+def time_case(desk: Desk, home: Path, patient: str, model: Path) -> tuple[Race, Target]:
     import slicer
 
     from TumorTransformerPanels.selfTest import renderedPixels
@@ -64,7 +49,8 @@ def time_case(desk: Desk, home: Path, patient: str, model: Path) -> None:
         pairs.append((ours, seconds(plain_load)))
         for node in nodes:
             slicer.mrmlScene.RemoveNode(node)
-    compare(f"{patient}, next case", "plain load", pairs)
+    own, plain = map(statistics.median, zip(*pairs, strict=True))
+    race = Race(f"The next case in the panel, read ahead: {patient}", own, "Slicer's own load", plain, 3)
 
     desk.session.predictions.choose(model)
     predict, loaded = desk.window.open("Predict"), library.load_model(model)
@@ -79,10 +65,12 @@ def time_case(desk: Desk, home: Path, patient: str, model: Path) -> None:
 
     desk.wait(lambda: desk.session.predictions.maps)
     call()
-    compare(f"{patient}, classified again", "library", [(seconds(classify), seconds(call)) for _ in range(TURNS)])
+    times = medians({"panel": classify, "library": call}, TURNS)
+    what = f"Classifying {patient} again with maps: the panel's {duration(times['panel'])}, over the library's time"
+    return race, Target(what, times["panel"] / times["library"], most=1.2)
 
 
-def time_worklist(desk: Desk, study: Path, count: int) -> None:
+def time_worklist(desk: Desk, study: Path, count: int) -> list[str]:
     row = rows_of(study / "cohort.csv")[0]
     write_rows(study / "cohort.csv", [row | {"case": f"case {number}"} for number in range(count)])
     desk.session.closeStudy()
@@ -92,20 +80,14 @@ def time_worklist(desk: Desk, study: Path, count: int) -> None:
     times["next case"] = seconds(lambda: desk.press("PgDown"))
     times["sort"] = seconds(lambda: cases.worklist.sortBy(0))
     times["edit a label"] = seconds(lambda: desk.session.edit(desk.session.caseId, {"label": "other"}))
-    print(f"{count} cases: " + ", ".join(f"{name} {1000 * value:.0f} ms" for name, value in times.items()))
+    return [f"{count:,} cases", *map(duration, times.values())]
 
 
-def main(home: Path) -> None:
-    write_phantoms(home / "scans", 10)
-    study = library.import_study(home / "scans", home / "study").folder
-    model = library.train(study, home / "run", recipe="quick", settings={"epochs": 1}).model
-    with Desk(home) as desk:
-        for patient in SCANS:
-            time_case(desk, home, patient, model)
-        for count in (500, 5000):
-            time_worklist(desk, study, count)
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        sys.exit(main(Path(folder)))
+def measure(work: Path, seed: int) -> Result:
+    write_phantoms(work / "scans", 10, seed)
+    study = library.import_study(work / "scans", work / "study").folder
+    model = library.train(study, work / "run", recipe="quick", settings={"epochs": 1}).model
+    with Desk(work) as desk:
+        races, targets = zip(*(time_case(desk, work, patient, model) for patient in SCANS), strict=True)
+        rows = [time_worklist(desk, study, count) for count in (500, 5000)]
+    return Result(table(["Worklist", "Open", "Next case", "Sort", "Edit a label"], rows), [*targets], [*races])

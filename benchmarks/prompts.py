@@ -22,9 +22,11 @@ from TumorTransformerLib.learning.pg3d.recipes import RECIPES
 from TumorTransformerLib.models.pg3d.atlas import Atlas, References
 from TumorTransformerLib.models.pg3d.poses import common_frame, warp
 
+from .data import BRAIN
 from .planted import posed
+from .results import Race, Result, table
 
-REFERENCES, TARGETS = 40, 3
+REFERENCES, TARGETS, SIDES = 40, 3, (32, 64)
 SAMPLES = 8000
 
 
@@ -43,18 +45,17 @@ def mutual_information(fixed: sitk.Image, moving: sitk.Image) -> np.ndarray:
     return to_matrix(transform)
 
 
-def compare(scan: Volume, side: int) -> None:
-    random, grid = np.random.default_rng(side), Grid.centred(scan.grid.centre_mm, AXIAL, 240 / side, side)
+def compare(scan: Volume, side: int, seed: int) -> tuple[Race, list[str]]:
+    """The times, and a row of errors in mm as median / worst."""
+    random, grid = np.random.default_rng(seed), Grid.centred(scan.grid.centre_mm, AXIAL, 240 / side, side)
     references, motions = zip(*(posed(scan, grid, random) for _ in range(REFERENCES)), strict=True)
     atlas, volumes = (
         Atlas(replace(RECIPES["paper"].network, mirror=True), grid.shape, 2, True),
         torch.tensor(np.array(references)),
     )
-    start = time.perf_counter()
     atlas.frame.copy_(common_frame(volumes, atlas.sides, atlas.mirrors))
     poses = atlas.poses(volumes)
     atlas.keep(References(warp(volumes[:, None], poses)[:, 0].half(), torch.arange(REFERENCES) % 2))
-    print(f"{side} voxels a side. Once for all cases: {time.perf_counter() - start:.2f} s")
 
     # From grid_sample's coordinates to millimetres.
     to_mm = np.vstack([np.column_stack([np.eye(3) * 120, grid.centre_mm]), [0, 0, 0, 1]])
@@ -75,17 +76,18 @@ def compare(scan: Volume, side: int) -> None:
                 errors[name].append(
                     np.linalg.norm(apply(transform, head) - apply(own @ np.linalg.inv(motion), head), axis=1).mean()
                 )
-    for name in times:
-        print(
-            f"  {name}: {np.median(times[name]):.3f} s a case; "
-            f"error {np.median(errors[name]):.2f} mm, worst {max(errors[name]):.2f}"
-        )
-    print(f"  ratio {np.median(times['SimpleITK']) / np.median(times['ours']):.0f}")
+    own, theirs = (float(np.median(taken)) for taken in times.values())
+    race = Race(f"A case's prompt from {REFERENCES} references, {side}³", own, "SimpleITK, pair by pair", theirs, 20)
+    return race, [f"{side}³", *(f"{np.median(each):.2f} / {max(each):.2f}" for each in errors.values())]
+
+
+def measure(seed: int) -> Result:
+    scan = read_volume(BRAIN)
+    return Result(races=[compare(scan, side, seed)[0] for side in SIDES])
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scan", type=Path)
     scan = read_volume(parser.parse_args().scan)
-    for side in (32, 64):
-        compare(scan, side)
+    print(table(["Crop", "Ours", "SimpleITK"], [compare(scan, side, side)[1] for side in SIDES]))

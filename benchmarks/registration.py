@@ -9,7 +9,7 @@ method is held against its own answer for the untouched pair, except where the t
 
 import argparse
 import time
-from collections.abc import Callable
+from collections import defaultdict
 from pathlib import Path
 
 import itk
@@ -24,7 +24,9 @@ from TumorTransformerLib.imaging.masks import MaskFile
 from TumorTransformerLib.imaging.reading import read_file
 from TumorTransformerLib.imaging.resampling import resample
 
+from .data import VOLUMES
 from .planted import plant
+from .results import Race, Result, table
 
 # The last two pairs come from one acquisition each, so they are aligned by construction.
 PAIRS = (
@@ -33,8 +35,6 @@ PAIRS = (
     *(("ProstateX-0218", "T2", name) for name in ("ADC", "DWI_b800", "DCE_008s", "DCE_059s", "DCE_299s")),
     *((case, "ADC", "DWI_b800") for case in ("ProstateX-0000", "ProstateX-0218")),
 )
-
-Method = Callable[[Volume, Volume, Lesion], tuple[np.ndarray | None, float]]
 
 
 def ours(fixed: Volume, moving: Volume, lesion: Lesion) -> tuple[np.ndarray | None, float]:
@@ -61,6 +61,9 @@ def elastix(fixed: Volume, moving: Volume, lesion: Lesion) -> tuple[np.ndarray |
     return to_matrix(sitk.Euler3DTransform(centre, *numbers[:3], numbers[3:])), seconds
 
 
+METHODS = {"ours": ours, "elastix": elastix}
+
+
 def _itk_image(volume: Volume) -> object:
     source = to_image(volume)
     image = itk.image_from_array(np.ascontiguousarray(volume.voxels, np.float32))
@@ -82,45 +85,52 @@ def _summary(errors: list[float]) -> str:
     return f"{np.median(done):.1f} / {max(done):.1f}{failed}" if done else "all failed"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("volumes", type=Path)
-    parser.add_argument("--trials", type=int, default=5, help="of each kind, for each pair")
-    parser.add_argument("--seed", type=int, default=200)
-    arguments = parser.parse_args()
-    random = np.random.default_rng(arguments.seed)
-    methods: dict[str, Method] = {"ours": ours, "elastix": elastix}
-    seconds = {(name, organ): [] for name in methods for organ in ("brain", "prostate")}
-
-    print("Millimetres at the lesion: the untouched pair's movement, then median / worst error.\n")
-    print("| Pair | " + " | ".join(f"{n}: untouched | {n}: rigid | {n}: local" for n in methods) + " |")
-    print("|---" * 7 + "|")
+def compare(volumes: Path, trials: int, seed: int) -> tuple[list[list[str]], dict[tuple[str, str], float]]:
+    """A row of errors for each pair, and the total seconds by method and organ."""
+    random, rows, seconds = np.random.default_rng(seed), [], defaultdict(float)
     for case, fixed_name, moving_name in PAIRS:
-        folder = arguments.volumes / case
+        folder = volumes / case
         fixed, moving = (read_file(folder / f"{name}.nii.gz").volume for name in (fixed_name, moving_name))
         if (folder / "mask.nii.gz").is_file():
             lesion = MaskFile.read(folder / "mask.nii.gz").lesion()
         else:  # no lesion is marked, so the middle of the gland stands in
             lesion = Lesion.from_point(read_file(folder / "T2.nii.gz").volume.grid.centre_mm)
-        untouched = {name: method(fixed, moving, lesion)[0] for name, method in methods.items()}
+        untouched = {name: method(fixed, moving, lesion)[0] for name, method in METHODS.items()}
         starts = {n: IDENTITY if found is None or fixed_name == "ADC" else found for n, found in untouched.items()}
-        errors = {(name, local): [] for name in methods for local in (False, True)}
-        for local in [False, True] * arguments.trials:
+        errors = {(name, local): [] for name in METHODS for local in (False, True)}
+        for local in [False, True] * trials:
             planted = plant(moving, apply(starts["ours"], lesion.points_mm.mean(axis=0)), random, local)
-            for name, method in methods.items():
+            for name, method in METHODS.items():
                 found, taken = method(fixed, planted.moving, lesion)
                 errors[name, local].append(_error_mm(found, planted.truth @ starts[name], lesion))
-                seconds[name, "brain" if case.startswith("ReMIND") else "prostate"].append(taken)
-        cells = []
-        for name in methods:
-            cells.append(f"{_error_mm(untouched[name], IDENTITY, lesion):.1f}")
+                seconds[name, "brain" if case.startswith("ReMIND") else "prostate"] += taken
+        cells = [f"{case} {fixed_name}, {moving_name}"]
+        for name in METHODS:
+            cells.append(f"{_error_mm(untouched[name], IDENTITY, lesion):.1f}".replace("nan", "failed"))
             cells += [_summary(errors[name, local]) for local in (False, True)]
-        print(f"| {case} {fixed_name}, {moving_name} | {' | '.join(cells).replace('nan', 'failed')} |", flush=True)
-    print()
-    for organs in (["brain"], ["prostate"], ["brain", "prostate"]):
-        own, theirs = ([taken for organ in organs for taken in seconds[name, organ]] for name in methods)
-        ratio = sum(theirs) / sum(own)
-        print(f"{'+'.join(organs)}, {len(own)} pairs: ours {sum(own):.2f} s, elastix {sum(theirs):.1f} s, {ratio:.1f}x")
+        rows.append(cells)
+    return rows, seconds
+
+
+def measure(seed: int) -> Result:
+    seconds = compare(VOLUMES, 1, seed)[1]
+    own, theirs = (seconds[name, "brain"] + seconds[name, "prostate"] for name in METHODS)
+    return Result(
+        races=[
+            Race(f"Registration, {2 * len(PAIRS)} real pairs", own, "elastix, default rigid map", theirs, 10),
+            Race("Of those, the prostate's", seconds["ours", "prostate"], "The same", seconds["elastix", "prostate"]),
+        ]
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("volumes", type=Path)
+    parser.add_argument("--trials", type=int, default=5, help="of each kind, for each pair")
+    parser.add_argument("--seed", type=int, default=200)
+    rows = compare(**vars(parser.parse_args()))[0]
+    print("Millimetres at the lesion: the untouched pair's movement, then median / worst error.\n")
+    print(table(["Pair", *(f"{n}: {kind}" for n in METHODS for kind in ("untouched", "rigid", "local"))], rows))
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -24,9 +25,36 @@ class Target:
 
 
 @dataclass(frozen=True)
+class Race:
+    """The same work done by us and by a peer, in seconds."""
+
+    work: str
+    ours: float
+    peer: str
+    theirs: float
+    least: float | None = None
+    """The ratio that is aimed at, if any."""
+
+    @property
+    def ratio(self) -> float:
+        return self.theirs / self.ours
+
+    @property
+    def row(self) -> list[str]:
+        aim = ["", ""] if self.least is None else Target("", self.ratio, self.least).row[1::2]
+        return [self.work, duration(self.ours), self.peer, duration(self.theirs), f"{figure(self.ratio)}x", *aim]
+
+
+@dataclass(frozen=True)
 class Result:
-    markdown: str
+    markdown: str = ""
     targets: list[Target] = field(default_factory=list)
+    races: list[Race] = field(default_factory=list)
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> "Result":
+        targets, races = [Target(**each) for each in content["targets"]], [Race(**each) for each in content["races"]]
+        return cls(content["markdown"], targets, races)
 
 
 def figure(value: float) -> str:
@@ -35,8 +63,10 @@ def figure(value: float) -> str:
 
 
 def duration(seconds: float) -> str:
-    if abs(seconds) < 0.9995:
-        return f"{1000 * seconds:.{0 if abs(seconds) >= 0.01 else 1}f} ms"
+    if seconds < 0.9995:
+        return f"{1000 * seconds:.{(seconds < 0.01) + (seconds < 0.001)}f} ms"
+    if seconds >= 7200:
+        return f"{seconds / 3600:.0f} h"
     return f"{seconds:.{0 if seconds >= 100 else 1}f} s"
 
 

@@ -1,0 +1,3 @@
+from .sections import main
+
+main()
