@@ -1,4 +1,4 @@
-"""The BI-RADS model, on synthetic pictures: a dark nodule whose margin grows rougher with its category."""
+"""The BI-RADS model, on synthetic pictures."""
 
 import json
 
@@ -8,7 +8,6 @@ import timm
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import ndimage
 
 import TumorTransformerLib as library
 from TumorTransformerLib.imaging.reading import read_volume, write_picture
@@ -23,22 +22,9 @@ from TumorTransformerLib.models.weight_files import locate_weights
 
 from .helpers import problem_of, rows_of, write_case, write_rows
 from .host import open_desk
+from .nodules import CATEGORIES, COLUMNS, picture
 
-CATEGORIES, COLUMNS = ("3", "4a", "5"), ("x_min", "y_min", "x_max", "y_max")
 SMALL = {"side": 112, "encoder_depth": 3, "epochs": 60}
-
-
-def picture(seed, roughness):
-    """Wider than it is tall, so that a slip between x and y or in the padding shows."""
-    random = np.random.default_rng(seed)
-    y, x = np.indices((120, 200))
-    cx, cy, radius = random.uniform(40, 160), random.uniform(35, 85), random.uniform(14, 20)
-    edge = 1 + 0.14 * roughness * np.sin(7 * np.arctan2(y - cy, x - cx))
-    nodule = np.hypot((x - cx) / 1.3, y - cy) < radius * edge
-    speckle = ndimage.gaussian_filter(random.rayleigh(110, nodule.shape), 0.8)
-    rows, columns = np.nonzero(nodule)
-    box = [columns.min() - 0.5, rows.min() - 0.5, columns.max() + 0.5, rows.max() + 0.5]
-    return (speckle * np.where(nodule, 0.4 - 0.15 * roughness, 1)).clip(1, 255).astype(np.uint8), nodule, box
 
 
 def overlap(first, second):

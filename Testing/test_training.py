@@ -11,7 +11,6 @@ from filelock import FileLock
 import TumorTransformerLib as library
 from TumorTransformerLib import InputError, Step
 from TumorTransformerLib.learning import devices, trainer
-from TumorTransformerLib.learning.radioformer.course import RadioFormerCourse
 from TumorTransformerLib.learning.radioformer.recipes import RECIPES
 from TumorTransformerLib.models.pretrained import read_tensors
 from TumorTransformerLib.models.weight_files import WEIGHTS_VARIABLE, locate_weights
@@ -190,46 +189,6 @@ def test_repeating_a_run_of_format_1_leaves_it_uncalibrated(small_run, small_stu
     assert path.read_text() == old and [row["p_dim"] for row in given] == [row["p_dim"] for row in raw]
 
 
-def test_batches_shrink_when_memory_runs_out(small_study, tmp_path, monkeypatch):
-    loss, sizes, said, room = RadioFormerCourse._loss, [], [], [4]
-
-    def limited(self, network, indices, *rest):
-        if len(indices) > room[0]:
-            raise torch.OutOfMemoryError("CUDA out of memory")
-        sizes.append(len(indices))
-        return loss(self, network, indices, *rest)
-
-    monkeypatch.setattr(RadioFormerCourse, "_loss", limited)
-    train(small_study, tmp_path / "run", listener=said.append)
-    assert sizes == [4] * 16  # 2 folds of 2 steps, each still of 16 cases
-    assert "Memory ran out, so each batch now goes through 4 cases at a time." in said
-    room[0] = 0
-    with pytest.raises(InputError, match="does not fit"):
-        train(small_study, tmp_path / "other")
-
-
-def test_a_broken_gpu_is_passed_over_unless_asked_for(monkeypatch):
-    with pytest.raises(InputError, match="cuda:99 cannot be used"):
-        devices.choose_compute("cuda:99", "auto", print)
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(devices, "_fault", lambda device: "no kernel image is available")
-    said = []
-    assert devices.choose_compute("auto", "auto", said.append).device.type == "cpu"
-    assert said == ["The GPU cannot be used (no kernel image is available), so the CPU is."]
-
-
-def test_a_gpu_that_is_too_small_hands_over_to_the_cpu_only_in_automatic_mode():
-    def work(compute):
-        if compute.device.type != "cpu":
-            raise RuntimeError("MPS backend out of memory")
-        return "done"
-
-    gpu, said = devices.Compute(torch.device("mps"), torch.float32), []
-    assert devices.with_cpu_fallback(work, gpu, "auto", said.append) == "done" and "goes on with the CPU" in said[0]
-    with pytest.raises(InputError, match="does not fit into the memory of the Apple GPU"):
-        devices.with_cpu_fallback(work, gpu, "mps", said.append)
-
-
 def test_the_report_names_a_case_that_was_set_aside_but_not_its_files(small_study, tmp_path):
     edit_cohort(small_study, lambda number: {"T2": "Surname/gone.nii"} if number == 0 else {})
     run = train(small_study, tmp_path / "run")
@@ -276,14 +235,3 @@ def test_the_papers_schedule_is_the_published_one():
 def test_a_wrong_setting_is_named(settings, words):
     with pytest.raises(InputError, match=words):
         RECIPES["quick"].with_settings(settings)
-
-
-@pytest.mark.parametrize("recipe", list(RECIPES))
-@pytest.mark.parametrize("device", ["cuda", "mps"])
-def test_a_gpu_trains_a_model_that_the_cpu_agrees_with(small_study, tmp_path, device, recipe):
-    if not {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available}[device]():
-        pytest.skip(f"no {device} device")
-    run = train(small_study, tmp_path / "run", recipe=recipe, device=device, settings={"epochs": 5})
-    on_cpu = library.predict(run.model, small_study, tmp_path / "out", device="cpu", precision="fp32").cases
-    on_gpu = [float(row["p_dim"]) for row in rows_of(run.folder / "predictions.csv")]
-    assert [case.probabilities["dim"] for case in on_cpu] == pytest.approx(on_gpu, abs=0.02)

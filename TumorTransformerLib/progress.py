@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TypeVar
+from functools import cache
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -73,9 +74,18 @@ def in_parallel(work: Callable[[Item], Result], items: Sequence[Item], listener:
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_WORKERS))
     try:
         results = []
-        for result in pool.map(work, items):
-            results.append(result)
-            stage.advance()
+        # BLAS's own threads would spin beside these, for two thirds as much processor time again.
+        with _blas().limit(limits=1):
+            for result in pool.map(work, items):
+                results.append(result)
+                stage.advance()
         return results
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController  # the panels import this module, and Slicer lacks it
+
+    return ThreadpoolController().select(user_api="blas")

@@ -1,9 +1,15 @@
-"""The peer: the paper's network in plain timm."""
+"""The peer: the paper's network in plain timm, and its way of loading cases."""
 
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
 import timm
 import torch
+from scipy import ndimage
 from timm.models.vision_transformer import Block
 from torch import Tensor, nn
+from torch.utils.data import Dataset
 
 
 class PlainRadioFormer(nn.Module):
@@ -27,3 +33,22 @@ class PlainRadioFormer(nn.Module):
             tokens = level(torch.cat([norm(tokens), token.expand(len(tokens), 1, -1)], dim=1))[:, -1]
             tokens = tokens.view(batch, -1, 384)
         return self.classifier(self.norms[2](tokens[:, 0]))
+
+
+class PlainCases(Dataset):
+    """The paper's loading: each sample is read from its files, flipped, rotated with scipy and cut."""
+
+    def __init__(self, files: Sequence[Sequence[Path]], length: int) -> None:
+        self._files, self._length = files, length
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, number: int) -> tuple[Tensor, int]:
+        random = np.random.default_rng(number)
+        crops = np.stack([np.load(path) for path in self._files[number % len(self._files)]])
+        first, row, column = random.integers([3, 17, 17])
+        window = crops[:, first : first + 14, row : row + 112, column : column + 112]
+        window = np.flip(window, [axis for axis in (1, 2, 3) if random.random() < 0.5])
+        turned = ndimage.rotate(window, random.uniform(-45, 45), axes=(2, 3), reshape=False, order=1)
+        return torch.from_numpy(turned), number % 2

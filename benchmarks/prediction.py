@@ -1,15 +1,9 @@
 """Prediction for one 8-sequence case, beside the paper's network in plain timm.
 
-    python -m benchmarks.prediction [--device cpu]
-
 The models are trained briefly on synthetic cases, then loaded from their saved form.
 """
 
-import argparse
-import statistics
-import tempfile
-import time
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,25 +14,24 @@ from TumorTransformerLib.imaging.geometry import Volume
 from TumorTransformerLib.imaging.reading import write_nifti
 from TumorTransformerLib.imaging.resampling import resample
 from TumorTransformerLib.jobs.phantoms import make_phantom
-from TumorTransformerLib.learning.devices import choose_compute
-from TumorTransformerLib.learning.methods import open_ensemble
 from TumorTransformerLib.learning.radioformer.windows import CENTRE
-from TumorTransformerLib.learning.saved import SavedModel
 from TumorTransformerLib.study.tables import write_table
 
 from .plain import PlainRadioFormer
+from .results import Race, Result, Target
+from .timing import medians
 
-CASES, TRAINED, SEQUENCES, ROUNDS = 24, 8, 8, 25
+CASES, TRAINED, SEQUENCES, ROUNDS = 16, 8, 8, 15
 
 
-def write_study(folder: Path) -> Path:
+def write_study(folder: Path, seed: int) -> Path:
     """Noisy copies of a phantom's two sequences, with the lesion's brightness scaled.
 
     The labelled cases are very dark or very bright, which a few steps can learn. The others lie
     between, where probabilities are most sensitive to rounding.
     """
     for number in range(CASES):
-        phantom, random = make_phantom(number, misaligned=False), np.random.default_rng(number)
+        phantom, random = make_phantom(number, seed, misaligned=False), np.random.default_rng(number)
         gain = (0.3, 1.3)[number % 2] if number < TRAINED else np.interp(number, [TRAINED, CASES], [0.45, 1.0])
         write_nifti(folder / f"scans/{number}/mask.nii.gz", phantom.mask)
         for index, scan in enumerate([*phantom.scans.values()] * (SEQUENCES // 2)):
@@ -49,55 +42,25 @@ def write_study(folder: Path) -> Path:
     return library.import_study(folder / "scans", folder / "study").folder
 
 
-def medians(work: dict[str, Callable[[], object]]) -> dict[str, float]:
-    """Taken in turns, so that a slow spell of the machine falls on all alike."""
-    times: dict[str, list[float]] = {name: [] for name in work}
-    for _ in range(ROUNDS):
-        for name, call in work.items():
-            start = time.perf_counter()
-            call()
-            times[name].append(time.perf_counter() - start)
-    return {name: statistics.median(values) for name, values in times.items()}
+def measure(work: Path, seed: int) -> Result:
+    study, answers, targets, spans = write_study(work, seed), {}, [], []
+    for recipe, folds, epochs in (("quick", 5, 40), ("paper", 2, 6)):
+        run = library.train(study, work / recipe, recipe=recipe, folds=folds, device="cpu", settings={"epochs": epochs})
+        fast, exact = (library.load_model(run.model, device="cpu", precision=p).ensemble for p in ("auto", "fp32"))
+        prepared, used = library.prepare(study, recipe=recipe), [0] if recipe == "paper" else range(folds)
+        inputs = [fast.inputs(prepared, case) for case in prepared.cases]
+        low, high = (np.array([each.answer(x, used).raw_network[0] for x in inputs]) for each in (fast, exact))
+        gap = float(np.abs(low - high).max())
+        targets.append(Target(f"RadioFormer `{recipe}`: a probability's distance from fp32", gap, most=0.02, unit=""))
+        spans.append(f"{high.min():.2f} to {high.max():.2f} for `{recipe}`")
+        answers[recipe] = partial(fast.answer, inputs[0], used)
 
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--device", default="cpu")
-    device = parser.parse_args().device
-    compute, exact = (choose_compute(device, precision, print) for precision in ("auto", "fp32"))
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        study = write_study(folder)
-        ensembles, inputs = {}, {}
-        for recipe, options in {"quick": {"folds": 5}, "paper": {"folds": 2, "settings": {"epochs": 8}}}.items():
-            model = SavedModel.open(
-                library.train(study, folder / recipe, recipe=recipe, device=device, **options).model
-            )
-            prepared = library.prepare(study, recipe=recipe)
-            ensembles[recipe], precise = open_ensemble(model, compute), open_ensemble(model, exact)
-            inputs[recipe] = [ensembles[recipe].inputs(prepared, case) for case in prepared.cases]
-            folds = [0] if recipe == "paper" else range(5)
-            low, high = (
-                np.array([e.answer(x, folds).network[0] for x in inputs[recipe]]) for e in (ensembles[recipe], precise)
-            )
-            print(
-                f"{recipe} on {compute}: probabilities within {np.abs(low - high).max():.4f} of fp32 "
-                f"over {CASES} cases, which range from {high.min():.2f} to {high.max():.2f}, "
-                f"with {(np.abs(high - 0.5) < 0.3).sum()} from 0.2 to 0.8"
-            )
-
-        plain = PlainRadioFormer(SEQUENCES, 2).eval().to(compute.device, torch.bfloat16)
-        windows = CENTRE.of(inputs["paper"][0].crops)[:, :-1].bfloat16()
-        seconds = medians(
-            {
-                "one paper network, plain bf16 timm": torch.inference_mode()(lambda: plain(windows).softmax(1).cpu()),
-                "one paper network, ours": lambda: ensembles["paper"].answer(inputs["paper"][0], [0]),
-                "the whole quick ensemble": lambda: ensembles["quick"].answer(inputs["quick"][0], range(5)),
-            }
-        )
-        for name, taken in seconds.items():
-            print(f"{name}: {taken * 1000:.0f} ms, {next(iter(seconds.values())) / taken:.2f}x")
-
-
-if __name__ == "__main__":
-    main()
+    plain = PlainRadioFormer(SEQUENCES, 2).eval().to(fast.compute.dtype)
+    windows = CENTRE.of(inputs[0].crops)[:, :-1].to(fast.compute.dtype)
+    taken = medians(answers | {"plain": torch.inference_mode()(lambda: plain(windows).softmax(1))}, ROUNDS)
+    peer = "One of the paper's networks in plain timm"
+    races = [
+        Race("RadioFormer: an 8-sequence case, five `quick` folds", taken["quick"], peer, taken["plain"], least=2),
+        Race("RadioFormer: the same, one `paper` fold", taken["paper"], peer, taken["plain"], least=1),
+    ]
+    return Result(f"The {CASES} cases' probabilities span {', and '.join(spans)}.", targets, races)

@@ -1,5 +1,6 @@
 """`train` under torchrun: every process takes a portion of each batch, in pretraining and in each fold."""
 
+import atexit
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -81,7 +82,10 @@ def _joined(device: str, precision: Precision, listener: Listener) -> Iterator[C
     compute = choose_compute(f"cuda:{os.environ['LOCAL_RANK']}" if on_gpu else "cpu", precision, listener)
     if on_gpu:
         torch.cuda.set_device(compute.device)
-    distributed.init_process_group("cpu:gloo,cuda:nccl" if on_gpu else "gloo", timeout=_PATIENCE)
+    # Once, for all of a script's trainings: a second group would find the first one's addresses, and hang.
+    if not distributed.is_initialized():
+        distributed.init_process_group("cpu:gloo,cuda:nccl" if on_gpu else "gloo", timeout=_PATIENCE)
+        atexit.register(lambda: distributed.is_initialized() and distributed.destroy_process_group())
     try:
         yield replace(compute, team=Team(distributed.get_rank(), distributed.get_world_size()))
     except RuntimeError as error:
@@ -92,5 +96,3 @@ def _joined(device: str, precision: Precision, listener: Listener) -> Iterator[C
             "Another process of this training has stopped, or cannot be reached.",
             "Its own output says why. Repeat the command to resume.",
         ) from error
-    finally:
-        distributed.destroy_process_group()

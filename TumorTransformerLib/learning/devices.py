@@ -81,8 +81,9 @@ def has_fast_bf16(device: torch.device) -> bool:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    # Only CUDA has an exception of its own for it.
-    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error).lower()
+    # Only CUDA's allocator has an exception of its own for it. The signs are MPS's, cuBLAS's and the CPU's.
+    signs = ("out of memory", "alloc_failed", "defaultcpuallocator")
+    return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error).lower() for sign in signs)
 
 
 def _fault(device: str) -> str | None:

@@ -1,5 +1,6 @@
 """A Slurm job for each fold, through submitit. The jobs outlive this process, and a repeated command finds them."""
 
+import os
 import re
 import subprocess
 import time
@@ -108,8 +109,11 @@ class Slurm:
             | {name.replace("-", "_"): value or True for name, value in self._options.items()},
         )
         self._starts[task] += 1
+        kept = {name: value for name, value in os.environ.items() if name.startswith("SLURM_CONF")}
         try:
+            # Inside another job, that one's resources must not pass on to this.
             with submitit.helpers.clean_env():
+                os.environ.update(kept)
                 return str(executor.submit(_Job(task, "cuda" if self.suits_full_recipe else "cpu", threads)).job_id)
         except FailedJobError as error:
             raise InputError(

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ...imaging import prompts
 from ..config import PG3DConfig
-from .poses import find_poses, shrunk, warp
+from .poses import PoseFinder, shrunk, warp
 
 LEAST_PATIENTS = 5
 """No stored average is of fewer."""
@@ -32,13 +32,17 @@ class Atlas(nn.Module):
         self.config = config
         # In a bare array, left and right may lie along the slices.
         self.mirrors = ((0,) if placed or shape[0] == 1 else (0, 2)) * config.mirror
+        self._finder: PoseFinder | None = None
         self.register_buffer("frame", torch.zeros(shape))
         self.register_buffer("sides", torch.ones(3))
         self.register_buffer("volumes", torch.zeros(classes * config.drawn, *shape, dtype=torch.float16))
         self.register_buffer("labels", torch.full((classes * config.drawn,), UNUSED))
 
     def poses(self, volumes: Tensor) -> Tensor:
-        return find_poses(self.frame, volumes, self.sides, self.mirrors)
+        # Once trained, the frame stays as it is.
+        if self.training or self._finder is None:
+            self._finder = PoseFinder(self.frame, self.sides, self.mirrors)
+        return self._finder(volumes)
 
     def keep(self, references: References) -> None:
         self.volumes[: len(references.labels)], self.labels[: len(references.labels)] = references

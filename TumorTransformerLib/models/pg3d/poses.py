@@ -26,33 +26,45 @@ def warp(volumes: Tensor, poses: Tensor, padding: str = "border") -> Tensor:
     return _sampled(volumes, grid, padding).view(volumes.shape)
 
 
-def find_poses(frame: Tensor, volumes: Tensor, sides: Tensor, mirrors: tuple[int, ...] = ()) -> Tensor:
-    """`volumes` is (batch, k, j, i), `sides` their true proportions along i, j and k, and `mirrors` the
-    axes among those that may be reversed."""
-    identity = torch.eye(4, device=volumes.device)
-    if frame.std() == 0:
-        return identity.expand(len(volumes), 4, 4)
-    generators = _generators(sides / sides.max(), frame.shape[0] == 1)
-    turns = generators[len(generators) // 2 + len(generators) % 2 :] * math.radians(_START_DEGREES)
-    starts = torch.cat([identity[None], torch.matrix_exp(turns), torch.matrix_exp(-turns)])
-    for axis in mirrors:
-        starts = torch.cat([starts, starts * torch.where(torch.arange(4, device=starts.device) == axis, -1.0, 1.0)])
-    levels = [_Level(frame, generators, side, steps) for side, steps in _LEVELS if side < max(9, 2 * max(frame.shape))]
-    found = []
-    for part in volumes.float().split(_AT_ONCE):
-        poses = starts.repeat(len(part), 1, 1, 1)
-        poses[..., :3, 3] = _centres(part)[:, None] - poses[..., :3, :3] @ _centres(frame[None])[0]
-        poses, scores = levels[0].refine(part, poses)
+class PoseFinder:
+    """For one frame. `sides` are its true proportions along i, j and k, and `mirrors` the axes among those that may
+    be reversed."""
+
+    def __init__(self, frame: Tensor, sides: Tensor, mirrors: tuple[int, ...] = ()) -> None:
+        self._identity, self._mirrors, self._levels = torch.eye(4, device=frame.device), mirrors, []
+        if frame.std() == 0:
+            return
+        generators = _generators(sides / sides.max(), frame.shape[0] == 1)
+        turns = generators[len(generators) // 2 + len(generators) % 2 :] * math.radians(_START_DEGREES)
+        starts = torch.cat([self._identity[None], torch.matrix_exp(turns), torch.matrix_exp(-turns)])
+        for axis in mirrors:
+            starts = torch.cat([starts, starts * (1 - 2 * self._identity[axis])])
+        self._starts, self._centre, reach = starts, _centres(frame[None])[0], max(9, 2 * max(frame.shape))
+        self._levels = [_Level(frame, generators, side, steps) for side, steps in _LEVELS if side < reach]
+
+    def __call__(self, volumes: Tensor) -> Tensor:
+        """`volumes` is (batch, k, j, i)."""
+        if not self._levels:
+            return self._identity.expand(len(volumes), 4, 4)
+        return torch.cat([self._find(part) for part in volumes.float().split(_AT_ONCE)])
+
+    def _find(self, volumes: Tensor) -> Tensor:
+        poses, by_mirror = self._starts.repeat(len(volumes), 1, 1, 1), (2 ** len(self._mirrors), -1)
+        poses[..., :3, 3] = _centres(volumes)[:, None] - poses[..., :3, :3] @ self._centre
+        poses, scores = self._levels[0].refine(volumes, poses)
         # At this size a mirror image scores much the same, so the best of each goes on.
-        best = scores.unflatten(1, (2 ** len(mirrors), -1)).topk(1 if mirrors else 2).indices
-        poses = poses.unflatten(1, (2 ** len(mirrors), -1)).take_along_dim(best[..., None, None], dim=2).flatten(1, 2)
-        for level in levels[1:] or levels:
-            poses, scores = level.refine(part, poses)
+        best = scores.unflatten(1, by_mirror).topk(1 if self._mirrors else 2).indices
+        poses = poses.unflatten(1, by_mirror).take_along_dim(best[..., None, None], dim=2).flatten(1, 2)
+        for level in self._levels[1:] or self._levels:
+            poses, scores = level.refine(volumes, poses)
             # A near tie goes to the first, so that noise does not mirror a symmetrical organ.
             scores[:, 0] += _TIE
             poses = poses.take_along_dim(scores.argmax(dim=1)[:, None, None, None], dim=1)
-        found.append(poses[:, 0])
-    return torch.cat(found)
+        return poses[:, 0]
+
+
+def find_poses(frame: Tensor, volumes: Tensor, sides: Tensor, mirrors: tuple[int, ...] = ()) -> Tensor:
+    return PoseFinder(frame, sides, mirrors)(volumes)
 
 
 def common_frame(volumes: Tensor, sides: Tensor, mirrors: tuple[int, ...] = ()) -> Tensor:

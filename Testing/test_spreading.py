@@ -1,0 +1,96 @@
+"""Folds, seeds and ablations trained by other processes: on this machine's devices, and on a real Slurm."""
+
+import shutil
+import statistics
+
+import pytest
+
+import TumorTransformerLib as library
+from TumorTransformerLib import InputError, Step
+
+from .helpers import TINY, rows_of
+from .one_node_slurm import CORES, one_node_slurm, slurm, wait_for
+from .small_methods import network_probabilities
+
+OPTIONS = {"recipe": "quick", "folds": 2, "settings": TINY}
+NO_GPU = {"gpus": 0, "cpus-per-task": 1}
+
+
+def same_model(first, second):
+    return network_probabilities(first.folder) == pytest.approx(network_probabilities(second.folder), abs=1e-4)
+
+
+def test_seeds_spread_over_two_devices_equal_those_trained_here(small_study, small_run, tmp_path):
+    events = []
+    result = library.repeat(small_study, tmp_path / "out", seeds=2, device="cpu,cpu", listener=events.append, **OPTIONS)
+    assert same_model(result.runs[0], small_run) and not same_model(result.runs[1], small_run)
+    steps = [event for event in events if isinstance(event, Step) and event.stage == "Training"]
+    assert {step.total for step in steps} == {100} and steps[0].detail == "2 folds running" and steps[-1].done == 100
+    aucs = [run.metrics["auc"].value for run in result.runs]
+    expected = {"0": aucs[0], "1": aucs[1], "mean": sum(aucs) / 2, "standard deviation": statistics.stdev(aucs)}
+    assert {row["seed"]: float(row["auc"]) for row in rows_of(result.table)} == pytest.approx(expected)
+    assert not list(tmp_path.glob("out/*/workers"))
+
+
+def test_a_workers_error_is_told_in_its_own_words_and_the_run_resumes(small_study, small_run, tmp_path):
+    with pytest.raises(InputError, match=r"Fold 2 of .* stopped\. The device cuda:99 cannot be used"):
+        library.train(small_study, tmp_path / "run", device="cpu,cuda:99", **OPTIONS)
+    assert same_model(library.train(small_study, tmp_path / "run", device="cpu", **OPTIONS), small_run)
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({}, {"time": "240", "cpus-per-task": "4", "mem": "16G", "gpus-per-node": "1"}),
+        ({"GPUS": 0, "--mem_per_cpu": "2G", "time": 30}, {"time": "30", "cpus-per-task": "4", "mem-per-cpu": "2G"}),
+        ({"gres": "gpu:a100:1"}, {"time": "240", "cpus-per-task": "4", "mem": "16G", "gres": "gpu:a100:1"}),
+        ({"comment": "a\ntouch b"}, "no option of sbatch"),
+        ({"a\ntouch b": "c"}, "no option of sbatch"),
+        ({"time": "4:00:00"}, "of minutes"),
+        ({"nodes": 2}, "one task on one node"),
+    ],
+)
+def test_sbatchs_options(given, expected):
+    pytest.importorskip("submitit")
+    from TumorTransformerLib.jobs.spreading.slurm import sbatch_options
+
+    if isinstance(expected, dict):
+        assert sbatch_options(given) == expected
+    else:
+        with pytest.raises(InputError, match=expected):
+            sbatch_options(given)
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with one_node_slurm(), pytest.MonkeyPatch.context() as patch:
+        from TumorTransformerLib.jobs.spreading.slurm import Slurm
+
+        patch.setattr(Slurm, "seconds_between_looks", 0.2)
+        yield
+
+
+def test_slurm_says_why_it_refuses_a_job(cluster, small_study, tmp_path):
+    with pytest.raises(InputError, match=r"Slurm refused the job.*[Ii]nvalid partition"):
+        library.train(small_study, tmp_path / "run", slurm=NO_GPU | {"partition": "none"}, **OPTIONS)
+
+
+def test_moved_crops_train_on_slurm_through_a_break_and_a_pre_emption(cluster, small_study, small_run, tmp_path):
+    crops = shutil.copytree(library.prepare(small_study).folder, tmp_path / "the cluster's disk/crops")
+    run, said = crops.parent / "run", []
+
+    def leave(event):
+        said.append(event)
+        if isinstance(event, Step):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        library.train(crops, run, slurm=NO_GPU, listener=leave, **OPTIONS)
+    jobs = said[-1].partition("scancel ")[2].split()
+    wait_for(lambda: slurm("squeue", "--noheader", "--format=%T").split() == ["RUNNING"] * 2)
+    slurm("sbatch", "--partition=urgent", f"--cpus-per-task={CORES}", "--output=/dev/null", "--wrap=true")
+    wait_for(lambda: all("Restarts=1" in slurm("scontrol", "show", "job", job) for job in jobs))
+
+    assert same_model(library.train(crops, run, slurm=NO_GPU, **OPTIONS), small_run)
+    ours = slurm("squeue", "--noheader", "--states=all", "--partition=ordinary", "--format=%i:%T").split()
+    assert sorted(ours) == [f"{job}:COMPLETED" for job in jobs]
