@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from .helpers import absent
+
 CORES = 2
 _CONFIGURATION = """
 ClusterName=test
@@ -37,7 +39,6 @@ PreemptMode=REQUEUE
 KillWait=1
 NodeName={host} NodeAddr=127.0.0.1 CPUs={cores} RealMemory=40000
 PartitionName=ordinary Nodes=ALL Default=YES PriorityTier=1
-PartitionName=cancelling Nodes=ALL PriorityTier=1 PreemptMode=CANCEL
 PartitionName=urgent Nodes=ALL PriorityTier=2 PreemptMode=OFF
 """
 
@@ -61,8 +62,10 @@ def free_port():
 
 @contextmanager
 def one_node_slurm():
-    if not all(map(shutil.which, ("munged", "slurmctld", "slurmd", "sbatch"))) or os.geteuid():
-        pytest.skip("a Slurm of our own needs slurm-wlm, and root")
+    if not all(map(shutil.which, ("munged", "slurmctld", "slurmd", "sbatch"))):
+        absent("slurm-wlm")
+    if os.geteuid():
+        pytest.skip("only root can start a Slurm")
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch, ExitStack() as daemons:
         home, host = Path(folder), socket.gethostname().partition(".")[0]
         settings = _CONFIGURATION.format(home=home, host=host, ports=(free_port(), free_port()), cores=CORES)

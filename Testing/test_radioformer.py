@@ -10,6 +10,7 @@ from TumorTransformerLib.learning.ensemble import Inputs
 from TumorTransformerLib.learning.radioformer.maps import explain
 from TumorTransformerLib.learning.radioformer.recipes import RECIPES
 from TumorTransformerLib.learning.radioformer.windows import CENTRE, random_windows
+from TumorTransformerLib.models import slice_encoder
 from TumorTransformerLib.models.config import RadioFormerConfig
 from TumorTransformerLib.models.pretrained import pretrained_weights
 from TumorTransformerLib.models.radioformer import RadioFormer
@@ -61,6 +62,13 @@ def test_level_one_is_timms_pretrained_vit():
         tokens = SliceEncoder.pretrained(config).eval()(values, torch.ones(1, 1, dtype=torch.bool))
         assert tokens.shape == (1, 1, 12, 49, 384)
         assert torch.allclose(tokens[0, 0, 5], plain.forward_features(values[:, 0, 5:8])[0, 1:], atol=1e-3)
+
+
+def test_rounding_does_not_turn_the_shared_encoders_directions_round(monkeypatch):
+    config, textures = replace(RECIPES["quick"].network, encoder_depth=1), slice_encoder._textures()
+    first = SliceEncoder.pretrained(config).projection.weight
+    monkeypatch.setattr(slice_encoder, "_textures", lambda: textures * (1 + 1e-6))
+    assert torch.cosine_similarity(first, SliceEncoder.pretrained(config).projection.weight).min() > 0.999
 
 
 @torch.no_grad()

@@ -9,6 +9,7 @@ import TumorTransformerLib as library
 from TumorTransformerLib import InputError, Step
 
 from .helpers import TINY, rows_of
+from .host import open_desk
 from .one_node_slurm import CORES, one_node_slurm, slurm, wait_for
 from .small_methods import network_probabilities
 
@@ -25,7 +26,7 @@ def test_seeds_spread_over_two_devices_equal_those_trained_here(small_study, sma
     result = library.repeat(small_study, tmp_path / "out", seeds=2, device="cpu,cpu", listener=events.append, **OPTIONS)
     assert same_model(result.runs[0], small_run) and not same_model(result.runs[1], small_run)
     steps = [event for event in events if isinstance(event, Step) and event.stage == "Training"]
-    assert {step.total for step in steps} == {100} and steps[0].detail == "2 folds running" and steps[-1].done == 100
+    assert {step.total for step in steps} == {100} and steps[0].detail == "2 running" and steps[-1].done == 100
     aucs = [run.metrics["auc"].value for run in result.runs]
     expected = {"0": aucs[0], "1": aucs[1], "mean": sum(aucs) / 2, "standard deviation": statistics.stdev(aucs)}
     assert {row["seed"]: float(row["auc"]) for row in rows_of(result.table)} == pytest.approx(expected)
@@ -94,3 +95,18 @@ def test_moved_crops_train_on_slurm_through_a_break_and_a_pre_emption(cluster, s
     assert same_model(library.train(crops, run, slurm=NO_GPU, **OPTIONS), small_run)
     ours = slurm("squeue", "--noheader", "--states=all", "--partition=ordinary", "--format=%i:%T").split()
     assert sorted(ours) == [f"{job}:COMPLETED" for job in jobs]
+
+
+def test_a_model_trained_on_crops_elsewhere_opens_in_slicer_and_knows_its_patients(small_study, tmp_path):
+    crops = shutil.copytree(library.prepare(small_study).folder, tmp_path / "cluster/crops")
+    run = library.train(crops, tmp_path / "cluster/run", device="cpu", **OPTIONS)
+    there = rows_of(run.folder / "predictions.csv")[0]
+    returned = shutil.move(run.model, tmp_path / "returned")
+    shutil.rmtree(tmp_path / "cluster")
+    with open_desk(tmp_path) as desk:
+        desk.open_study(small_study)
+        desk.click(desk.window.open("Predict").browse, returned)
+        desk.wait(lambda: desk.session.predictions.maps)
+        here = desk.session.predictions.current
+    assert rows_of(here.folder / "predictions.csv")[0]["scored_by"] == f"fold {there['fold']}"
+    assert here.probabilities["dim"] == pytest.approx(float(there["p_dim"]), abs=1e-4)

@@ -1,5 +1,6 @@
 """How long a training will take on this machine, from a rehearsal on a few of its cases."""
 
+import math
 import random
 import time
 from collections.abc import Mapping
@@ -12,7 +13,6 @@ import torch
 
 from ..errors import InputError
 from ..files import PathLike
-from ..learning.devices import choose_compute
 from ..learning.methods import open_course
 from ..learning.names import ModelName, Precision, RecipeName
 from ..learning.plan import Plan, missing_sequences
@@ -23,6 +23,8 @@ from ..study.folds import Folds
 from ..study.store import Study
 from .claiming import choose_recipe
 from .preparing import prepare_for_training
+from .spreading.dispatch import choose_venue
+from .spreading.local import LocalDevices
 
 _REHEARSED_CASES = 6
 _LEAST_SECONDS = 1.0
@@ -54,7 +56,9 @@ def estimate(
 
     With `cases`, it is for a study like this one but of that size.
     """
-    compute, opened = choose_compute(device, precision, listener), Study.open(study)
+    if device == "slurm":
+        raise InputError("The speed of Slurm's nodes cannot be told from here.", "Estimate on one of them, with srun.")
+    (compute, venue), opened = choose_venue(device, precision, None, listener), Study.open(study)
     chosen = choose_recipe(model, recipe, settings, compute.suits_full_recipe, Path(run) if run else None)
     labelled = [case for case in opened.cases if case.label]
     if not labelled:
@@ -81,14 +85,15 @@ def estimate(
     share = pool * (folds - 1) // folds if folds > 1 else sum(case.split == "train" for case in labelled)
     training = max(1, round(growth * share))
     pending = sum(not (run and fold_path(Path(run) / MODEL, fold).is_file()) for fold in range(folds))
+    turns = math.ceil(pending / (venue.count if isinstance(venue, LocalDevices) else 1))
     steps = step_count(lesson.fitted(chosen.schedule), training) + chosen.pretraining_share * step_count(
         chosen.schedule, training
     )
     each_case = clock.seconds / len(prepared.cases) + _SCORING_STEPS_A_CASE * step_seconds
     return Duration(
-        growth * len(opened.cases) * each_case + pending * steps * step_seconds + _REPORT_SECONDS,
+        growth * len(opened.cases) * each_case + turns * steps * step_seconds + _REPORT_SECONDS,
         chosen.name,
-        str(compute),
+        str(venue or compute),
     )
 
 

@@ -37,7 +37,7 @@ def train_folds(plan: Plan, run: Path, compute: Compute, listener: Listener, onl
     stage = None
     for number, fold in enumerate(pending):
         path, checkpoint = fold_path(folder, fold), fold_path(run / "checkpoints", fold)
-        # A worker that outlived its command may still be at this fold.
+        # A Slurm job of an earlier command may still be at this fold.
         with FileLock(run / f".{path.stem}.lock") if team.leads else nullcontext():
             if team.finds(path):
                 continue

@@ -90,7 +90,8 @@ class SliceEncoder(Network):
         self.centre = features.mean(dim=0)  # per position, which removes the position embedding
         centred = (features - self.centre).flatten(0, 1).double()
         variances, directions = (part[..., -projection.out_features :] for part in torch.linalg.eigh(centred.T.cov()))
-        directions = directions * directions.sum(dim=0).sign()
+        # A direction's sign is arbitrary, and must not be left to a machine's rounding.
+        directions = directions * directions.take_along_dim(directions.abs().argmax(dim=0)[None], dim=0).sign()
         projection.weight.copy_(directions.T / (2 * variances.mean().sqrt()))
 
 

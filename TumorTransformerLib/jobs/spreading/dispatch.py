@@ -82,7 +82,7 @@ def tasks_of(
 
 
 def spread(tasks: Sequence[Task], venue: Venue, listener: Listener) -> None:
-    said, first = set[str](), None
+    said, first = set[str](), (0.0, 0.0)
     try:
         while tasks:
             doing, statuses = venue.advance(tasks), [task.status for task in tasks]
@@ -90,8 +90,8 @@ def spread(tasks: Sequence[Task], venue: Venue, listener: Listener) -> None:
                 said.add(line)
                 listener(line)
             done = sum(1.0 if task.is_finished else own.share for task, own in zip(tasks, statuses, strict=True))
-            # Time in the queue says nothing of the speed.
-            if not done or first is None:
+            # Neither time in the queue nor resumed work says anything of the speed.
+            if not first[0]:
                 first = done, time.monotonic()
             speed = (done - first[0]) / (time.monotonic() - first[1] + 1e-9)
             left = (len(tasks) - done) / speed if speed > 0 else None

@@ -54,13 +54,13 @@ class Task:
         return InputError(f"{self} stopped. {problem}", remedy)
 
     def work(self, device: str, threads: int) -> None:
-        status, reported_at = Status(), 0.0
+        status, reported_at = Status(self.status.share), 0.0
 
         def report(event: Step | str) -> None:
             nonlocal reported_at
             if isinstance(event, str):
                 status.said.append(event)
-            elif event.stage == "Training":
+            elif event.stage == "Training" and event.done:
                 status.share = event.done / event.total
             if isinstance(event, str) or time.monotonic() - reported_at > _SECONDS_BETWEEN_REPORTS:
                 write_json(self.file("json"), asdict(status))
