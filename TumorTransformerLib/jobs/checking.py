@@ -94,14 +94,18 @@ def _culprit(error: Exception, modules: dict[str, str]) -> str | None:
     return next(filter(None, (owners.get(module.partition(".")[0]) for module in reversed(loading))), None)
 
 
+def _with_partner(name: str) -> str:
+    """These two are built for each other."""
+    return "torch torchvision" if name in ("torch", "torchvision") else name
+
+
 def _missing(name: str) -> Fault:
-    return Fault(name, f"{name} is not installed.", f"Run: python -m pip install {name}")
+    return Fault(name, f"{name} is not installed.", f"Run: python -m pip install {_with_partner(name)}")
 
 
 def _broken(name: str, error: Exception) -> Fault:
     reason = without_folders(str(error).strip().partition("\n")[0]) or type(error).__name__
-    # These two are built for each other.
-    packages = "torch torchvision" if name in ("torch", "torchvision") else name
+    packages = _with_partner(name)
     remedy = f"Run: python -m pip uninstall {packages}, then: python -m pip install {packages}"
     if name == DISTRIBUTION:  # which is not on PyPI
         remedy = "Install it again, from where you got it."
