@@ -2,11 +2,14 @@
 
 import shutil
 import statistics
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
 
 import pytest
 
 import TumorTransformerLib as library
 from TumorTransformerLib import InputError, Step
+from TumorTransformerLib.learning.team import ALONE
 
 from .helpers import TINY, rows_of
 from .host import open_desk
@@ -37,6 +40,20 @@ def test_a_workers_error_is_told_in_its_own_words_and_the_run_resumes(small_stud
     with pytest.raises(InputError, match=r"Fold 2 of .* stopped\. The device cuda:99 cannot be used"):
         library.train(small_study, tmp_path / "run", device="cpu,cuda:99", **OPTIONS)
     assert same_model(library.train(small_study, tmp_path / "run", device="cpu", **OPTIONS), small_run)
+
+
+def test_a_job_waits_for_what_another_is_making_and_does_not_make_it_again(tmp_path):
+    path, waiting = tmp_path / "fold-1.safetensors", Event()
+
+    def second():
+        with ALONE.making(path, tmp_path, lambda _: waiting.set()) as is_needed:
+            return is_needed
+
+    with ThreadPoolExecutor(1) as pool, ALONE.making(path, tmp_path, print) as is_needed:
+        later = pool.submit(second)
+        assert is_needed and waiting.wait(10) and not later.done()
+        path.touch()
+    assert later.result() is False
 
 
 @pytest.mark.parametrize(

@@ -93,7 +93,7 @@ def train_all(
             locks.enter_context(exclusive(folder))
             claim(folder, plan)
         if venue:
-            tasks = [tasks_of(*run, folds, compute, precision, listener) for run in zip(plans, folders, strict=True)]
+            tasks = [tasks_of(*run, folds, compute, precision) for run in zip(plans, folders, strict=True)]
             spread([task for own in tasks for task in own], venue, listener)
         for number, (folder, plan, audit) in enumerate(zip(folders, plans, audits, strict=True), 1):
             if len(orders) > 1:

@@ -1,11 +1,9 @@
 """Train one model per fold into a run's model folder, carrying on from whatever is finished."""
 
 from collections import defaultdict
-from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
 
 from ..files import digest
 from ..models.measurements import MeasurementModel, measure
@@ -38,8 +36,8 @@ def train_folds(plan: Plan, run: Path, compute: Compute, listener: Listener, onl
     for number, fold in enumerate(pending):
         path, checkpoint = fold_path(folder, fold), fold_path(run / "checkpoints", fold)
         # A Slurm job of an earlier command may still be at this fold.
-        with FileLock(run / f".{path.stem}.lock") if team.leads else nullcontext():
-            if team.finds(path):
+        with team.making(path, checkpoint.parent, listener) as is_needed:
+            if not is_needed:
                 continue
             reseed(plan.seed, fold, 0)
             network, lesson = course.start(fold)

@@ -4,12 +4,14 @@ Only the first process, the leader, reads and writes a run's files. The others g
 need no shared disk, and cannot see a slow one differently.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
+from filelock import FileLock, Timeout
 from safetensors.torch import load, save
 from torch import Tensor, distributed
 from torch.nn.modules.batchnorm import _BatchNorm
@@ -17,6 +19,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from ..files import write_bytes
 from ..models.pretrained import read_tensors
 from ..models.transfers import sent
+from ..progress import Listener
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,20 @@ class Team:
     def remove(self, path: Path) -> None:
         if self.leads:
             path.unlink(missing_ok=True)
+
+    @contextmanager
+    def making(self, path: Path, scratch_folder: Path, listener: Listener) -> Iterator[bool]:
+        """Whether this file is still to be made. Another job that wants it too waits meanwhile."""
+        with ExitStack() as held:
+            if self.leads and not path.is_file():
+                scratch_folder.mkdir(parents=True, exist_ok=True)
+                lock = FileLock(scratch_folder / f".{path.stem}.lock")
+                try:
+                    held.enter_context(lock.acquire(blocking=False))
+                except Timeout:
+                    listener(f"Waiting for another job, which is making {path.name}.")
+                    held.enter_context(lock)
+            yield not self.finds(path)
 
     def add_up(self, tensors: Sequence[Tensor]) -> None:
         """Each becomes its sum over the team, in one exchange."""

@@ -91,7 +91,7 @@ class Trainer:
         if self._team.size > 1:
             self._join_team()
         cases_seen = step_count(schedule, len(lesson.cases)) * schedule.batch_size // self._team.size
-        self.is_compiled = lesson.heavy and compiling_pays(compute, cases_seen)
+        self.is_compiled = lesson.heavy and bool(network.hot_parts()) and compiling_pays(compute, cases_seen)
         if self.is_compiled:
             compile_parts(network)
 

@@ -17,7 +17,7 @@ from ...learning.names import Precision
 from ...learning.plan import Plan
 from ...learning.runs import MODEL, WORKERS
 from ...models.weight_files import locate_weights
-from ...progress import Listener, Step
+from ...progress import Listener, Step, silent
 from .local import LocalDevices
 from .task import ORDER, ORDER_FORMAT, Task
 
@@ -59,16 +59,14 @@ def choose_venue(
     return compute, LocalDevices(devices, torch.get_num_threads(), compute.suits_full_recipe)
 
 
-def tasks_of(
-    plan: Plan, run: Path, folds: int, compute: Compute, precision: Precision, listener: Listener
-) -> list[Task]:
+def tasks_of(plan: Plan, run: Path, folds: int, compute: Compute, precision: Precision) -> list[Task]:
     """The run's unfinished folds, with all that they need left in its folder."""
     if not (pending := unfinished(plan, run)):
         return []
     # A cluster's nodes seldom reach the internet, so the weights are fetched here.
     if encoder := plan.recipe.network.encoder:
         locate_weights(encoder)
-    open_course(plan, run / MODEL, compute, listener)
+    open_course(plan, run / MODEL, compute, silent)
     # A manifest of their own, since the study may be edited while they wait.
     replace(plan.prepared, folder=run / WORKERS).save()
     work = {"crops": str(plan.prepared.folder.resolve()), "recipe": asdict(plan.recipe), "precision": precision}
