@@ -85,7 +85,7 @@ def _joined(device: str, precision: Precision, listener: Listener) -> Iterator[C
     # Once, for all of a script's trainings: a second group would find the first one's addresses, and hang.
     if not distributed.is_initialized():
         distributed.init_process_group("cpu:gloo,cuda:nccl" if on_gpu else "gloo", timeout=_PATIENCE)
-        atexit.register(lambda: distributed.is_initialized() and distributed.destroy_process_group())
+        atexit.register(lambda: distributed.destroy_process_group() if distributed.is_initialized() else None)
     try:
         yield replace(compute, team=Team(distributed.get_rank(), distributed.get_world_size()))
     except RuntimeError as error:
