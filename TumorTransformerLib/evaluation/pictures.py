@@ -17,6 +17,7 @@ _MOST_COLUMNS = 8
 # In pixels.
 _SIDE, _SIDE_ALONE, _GAP, _LINE, _LEAST_WIDTH = 200, 290, 10, 20, 430
 _OUTLINE, _BOX_COLOUR = (53, 197, 216), "#ffd23f"
+_RED, _TO_YELLOW = np.array([[255, 0, 0], [0, 255, 0]], np.float32)
 _MOST_OPACITY = 0.65
 
 
@@ -37,7 +38,7 @@ def case_picture(
         return np.asarray(plane.resize((width, height), Image.Resampling.BILINEAR))
 
     strength = np.clip(enlarged(evidence) / max(float(evidence.max()), 1e-12), 0, 1)[..., None]
-    heat, opacity = np.float32([255, 0, 0]) + np.float32([0, 255, 0]) * strength, _MOST_OPACITY * strength
+    heat, opacity = _RED + _TO_YELLOW * strength, _MOST_OPACITY * strength
     is_outlined = bool(case.findings.box) or not prepared.settings.whole_volume
     outline = _edge(enlarged(lesion) > 0.5) & is_outlined
 

@@ -12,10 +12,10 @@ from ..errors import InputError
 from ..files import PathLike, file_name
 from ..imaging.crops import normal_tissue
 from ..imaging.display import grey_window, sharpest_plane
-from ..imaging.geometry import AXIAL, IDENTITY, Volume
+from ..imaging.geometry import AXIAL, IDENTITY, Grid, Volume
 from ..imaging.lesions import Lesion
 from ..imaging.masks import MaskFile
-from ..imaging.reading import read_volume
+from ..imaging.reading import read_grid, read_volume
 from ..imaging.registration.alignment import read_automatic
 from ..imaging.registration.transform_files import read_transform
 from ..progress import Listener, in_parallel, silent
@@ -55,7 +55,7 @@ def view_case(study: PathLike, case: str) -> CaseView:
     lesion = None
     try:
         view.transforms = {name: _stored_transform(opened, found, name) for name in scans}
-        lesion = _lesion(found, scans, reference, view.transforms)
+        lesion = _lesion(found, {name: scan.grid for name, scan in scans.items()}, reference, view.transforms)
     except InputError as error:
         view.problem = str(error)
     if lesion is not None:
@@ -73,19 +73,14 @@ def preview(study: PathLike, case: str, model: str, recipe: str, listener: Liste
 
     prepared = prepare_for_training(study, recipe_named(model, recipe), listener, [case])
     own = next(each for each in prepared.cases if each.id == case)
-    seen = prepared.settings.seen
+    seen, whole_volume = prepared.settings.seen, prepared.settings.whole_volume
     arrays = zip(prepared.sequences, prepared.arrays(own).astype(np.float32), prepared.present(own), strict=False)
     crops = {name: Volume(array, own.crop_grid).part(seen) for name, array, present in arrays if present}
-    view = view_case(study, case)
-    lesion = None
-    if view.lesion is not None and not prepared.settings.whole_volume:
-        lesion = Lesion(view.kind, Volume(view.lesion.voxels > 0, view.lesion.grid))  # type: ignore[arg-type]
-    tissue = normal_tissue(view.scans[view.reference], lesion)
     return {
         "crops": crops,
         "windows": {name: grey_window(crop) for name, crop in crops.items()},
-        "tissue": Volume(tissue.voxels.astype(np.uint8), tissue.grid) if prepared.settings.by_tissue else None,
-        "whole_volume": prepared.settings.whole_volume,
+        "tissue": _tissue(_study(Path(study)), case, whole_volume) if prepared.settings.by_tissue else None,
+        "whole_volume": whole_volume,
     }
 
 
@@ -105,6 +100,17 @@ def read_prompt_maps(out: PathLike, case: str, place: list[str]) -> dict[str, Vo
     return {kind.name: read_volume(kind / f"{file_name(case)}.nii.gz") for kind in folder.iterdir()}
 
 
+def _tissue(study: Study, case_id: str, whole_volume: bool) -> Volume:
+    """Of the other scans, the headers will do."""
+    case, lesion = find_case(study, case_id), None
+    reference = study.reference_of(case)
+    if not whole_volume:
+        grids = {name: read_grid(path).canonical()[0] for name, path in case.scans.items()}
+        lesion = _lesion(case, grids, reference, {name: _stored_transform(study, case, name) for name in grids})
+    tissue = normal_tissue(read_volume(case.scans[reference]), lesion)
+    return Volume(tissue.voxels.astype(np.uint8), tissue.grid)
+
+
 def _study(folder: Path) -> Study:
     """Not read again for each case, unless it changed."""
     return _opened(folder, *(file_stamp(folder / name) for name in (DESCRIPTION, COHORT)))
@@ -122,7 +128,6 @@ def _stored_transform(study: Study, case: Case, sequence: str) -> np.ndarray:
     return automatic[0].transform if (automatic := read_automatic(path)) else read_transform(path)
 
 
-def _lesion(case: Case, scans: dict[str, Volume], reference: str, transforms: dict[str, np.ndarray]) -> Lesion | None:
-    grids = {name: scan.grid for name, scan in scans.items()}
+def _lesion(case: Case, grids: dict[str, Grid], reference: str, transforms: dict[str, np.ndarray]) -> Lesion | None:
     lesion, drawn_on = lesion_of(case, MaskFile.read(case.mask) if case.mask else None, grids, reference)
     return lesion.moved(np.linalg.inv(transforms[drawn_on])) if lesion else None

@@ -1,7 +1,8 @@
 """Prepared crops: arrays and a manifest, enough to train without the scans, and with no path or date."""
 
+import json
 import shutil
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from ..errors import InputError, Problem
-from ..files import digest, read_versioned_json, write_bytes, write_json
+from ..files import digest, read_versioned_json, write_bytes
 from ..imaging.crop_geometry import CropSettings
 from ..imaging.geometry import Grid
 from .history import State
@@ -112,10 +113,11 @@ class Prepared:
             "format": FORMAT,
             "settings": self.settings.to_json(),
             "scaling": self.scaling,
-            "cases": [asdict(case) for case in self.cases],
+            "cases": self.cases,
             "set_aside": self.set_aside,
         }
-        write_json(self.folder / MANIFEST, manifest)
+        # Without indentation, json has an encoder in C. Every job that prepares a study ends with this.
+        write_bytes(self.folder / MANIFEST, json.dumps(manifest, default=_fields_of, allow_nan=False).encode())
 
     def remove_unused(self) -> None:
         """A case that has left the study must not travel on in this folder."""
@@ -144,6 +146,10 @@ class Prepared:
             ) from error
         absent = np.zeros(self.settings.shape, np.float16)
         return np.stack([*(stored.get(f"image/{name}", absent) for name in self.sequences), stored["lesion"]])
+
+
+def _fields_of(record: Any) -> dict[str, Any]:
+    return {each.name: getattr(record, each.name) for each in fields(record)}
 
 
 def has_views(settings: CropSettings) -> bool:
