@@ -17,12 +17,14 @@ from TumorTransformerLib.study.prepared import MANIFEST
 
 from . import clicks, inputs
 
-# Of the quick recipes. The networks keep their size.
+# Of the quick recipes.
 SCHEDULES = {
     "radioformer": {"epochs": 2},
     "pg3d": {"epochs": 1, "pretraining_epochs": 1},
     "birads": {"epochs": 1},
 }
+# In the timed trainings only: a frozen encoder reads every case six to eight times, which would take most of the run.
+_SHALLOW = {"radioformer": {"encoder_depth": 1}, "pg3d": {}, "birads": {"encoder_depth": 1}}
 FOLDS, PER_CATEGORY = 2, 20
 
 _COMMANDS = {
@@ -72,8 +74,8 @@ class Feature:
     """On the large cohort it runs only as a command, unless the run is thorough."""
 
 
-def training(study: Path, run: Path, model: str, folds: int = FOLDS) -> Job:
-    return Job("train", study, run, model=model, recipe="quick", folds=folds, settings=SCHEDULES[model])
+def training(study: Path, run: Path, model: str, folds: int = FOLDS, **settings: int) -> Job:
+    return Job("train", study, run, model=model, recipe="quick", folds=folds, settings=SCHEDULES[model] | settings)
 
 
 def trained_models(home: Path, count: int, seed: int) -> dict[str, Path]:
@@ -110,7 +112,7 @@ def _importing(home: Path, count: int, seed: int, scans: Path, breast: Path, dic
     }
     for kind, (source, study, options) in sources.items():
         job, panel = Job("import_study", source, study, **options), partial(clicks.importing, source, study, **options)
-        yield Feature(f"Import {kind}", job, panel, partial(_remove, study), heavy=kind == "DICOM")
+        yield Feature(f"Import {kind}", job, panel, partial(_remove, study), heavy=kind in ("a table", "DICOM"))
     yield Feature("Import DICOM again, unchanged", Job("import_again", dicom), partial(clicks.importing_again, dicom))
 
 
@@ -142,7 +144,7 @@ def _learning(home: Path, study: Path, model: str, trained: Path) -> Iterator[Fe
         crops = set(study.glob("prepared/*"))
         again = lambda: _remove(*set(study.glob("prepared/*")) - crops)  # noqa: E731
         yield Feature(f"{title}: crop", Job("prepare", study, model=model), None, again, heavy=True)
-    job = training(study, home / model, model)
+    job = training(study, home / model, model, **_SHALLOW[model])
     yield Feature(f"{title}: train", job, partial(clicks.training, study, **job.options), forget, heavy=True)
     yield _predicting(f"{title}: predict", study, trained)
     one = _predicting(f"{title}: one case with maps", study, trained, 1, maps=True)

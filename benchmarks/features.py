@@ -12,7 +12,7 @@ from .catalogue import Feature, catalogue, trained_models
 from .results import Result, duration, table
 from .timing import seconds, timed_command
 
-SMALL = 20
+SMALL, _PATIENCE_SECONDS = 20, 3600
 INTERFACES = ("Library", "Command", "Panel")
 
 
@@ -47,9 +47,9 @@ def _timing(feature: Feature, desk: Desk, everywhere: bool) -> Timing:
         feature.reset()
         clicked = feature.panel(desk)
         desk.settle()
-        taken["Panel"] = seconds(lambda: (desk.click(*clicked), desk.settle()))
-        desk.window.open("Cases")
+        taken["Panel"] = seconds(lambda: (desk.click(*clicked), desk.settle(seconds=_PATIENCE_SECONDS)))
         desk.session.closeStudy()
+        desk.window.open("Train").reset()
     if everywhere:
         feature.reset()
         taken["Library"] = seconds(feature.job.call)

@@ -40,8 +40,8 @@ from . import inputs
 from .results import Result, figure, table
 from .timing import seconds
 
-CASES, ROUNDS = 20, 7
-_TRAININGS = (("radioformer", "paper", 3), ("radioformer", "quick", 20), ("pg3d", "quick", 20), ("birads", "quick", 20))
+CASES, ROUNDS = 10, 5
+_TRAININGS = (("radioformer", "paper", 2), ("radioformer", "quick", 20), ("pg3d", "quick", 20), ("birads", "quick", 20))
 _SEARCH_TRANSFORMS = 14  # six channels of each image, and two back
 
 
@@ -76,7 +76,7 @@ def _rate(amount: float, action: Callable[[], object]) -> float:
 def _product(dtype: torch.dtype) -> Limit:
     """The best of several shapes."""
     rates = []
-    for rows, inner, columns in ((2048, 2048, 2048), (1024, 1024, 1024), (2400, 384, 1536)):
+    for rows, inner, columns in ((2048, 2048, 2048), (2400, 384, 1536)):
         pair = torch.randn(rows, inner).to(dtype), torch.randn(columns, inner).to(dtype)
         rates.append(_rate(2e-9 * rows * inner * columns, lambda pair=pair: functional.linear(*pair)))
     return Limit(f"Matrix product, {str(dtype).removeprefix('torch.')}", max(rates), "GFLOP/s")
@@ -107,7 +107,9 @@ def _training(study: Path, run: Path, model: str, recipe: str, steps: int) -> fl
 
     settings = {"pretraining": "none"} if model == "pg3d" else {}
     with suppress(InterruptedError):
-        library.train(study, run, model=model, recipe=recipe, device="cpu", settings=settings, listener=listener)
+        library.train(
+            study, run, model=model, recipe=recipe, folds=2, device="cpu", settings=settings, listener=listener
+        )
     return 1e-9 * counter.get_total_flops() / statistics.median(np.diff(moments[1:]))
 
 
@@ -151,13 +153,12 @@ def _registration(phantom: Phantom) -> Iterator[list[str]]:
     )
     yield bare.row("Registration, search", own)
 
-    image, kernel = sitk.GetImageFromArray(block[0]), sitk.ResampleImageFilter()
-    kernel.SetTransform(sitk.ScaleTransform(3, (0.9, 0.9, 0.9)))
+    image, kernel = sitk.GetImageFromArray(block[0, :32, :32, :32]), sitk.ResampleImageFilter()
+    kernel.SetTransform(sitk.AffineTransform((np.eye(3) / 5).ravel().tolist(), (1, 1, 1)))
+    kernel.SetSize(CROP_SHAPE[::-1])
     kernel.SetNumberOfWorkUnits(1)
     bare = Limit(
-        "ITK's interpolation",
-        _rate(1e-6 * block[0].size, lambda: (kernel.SetSize(image.GetSize()), kernel.Execute(image))),
-        "M voxels/s",
+        "ITK's interpolation", _rate(1e-6 * math.prod(CROP_SHAPE), lambda: kernel.Execute(image)), "M voxels/s"
     )
     refiner, start = Refiner(fine), best_translations(coarse, blurred, IDENTITY, REACH_MM, 1)[0].transform
     near = refiner.surroundings(moving, start)

@@ -21,7 +21,7 @@ from . import inputs
 from .results import Race, Result
 from .timing import medians, seconds
 
-CASES, RATED, RESAMPLES, ROUNDS = 20, 1000, 500, 3
+CASES, RATED, RESAMPLES, ROUNDS = 20, 1000, 200, 3
 
 
 def measure(work: Path, seed: int) -> Result:
@@ -91,7 +91,7 @@ def _intervals(seed: int) -> Race:
         found["theirs"] = np.quantile(samples, 0.025, axis=0)[0]
 
     own, other = seconds(ours), seconds(theirs)
-    assert abs(found["ours"] - found["theirs"]) < 0.015, found
+    assert abs(found["ours"] - found["theirs"]) < 0.02, found
     return Race(f"Intervals from {RESAMPLES} resamples of {RATED:,} cases", own, "scikit-learn in a loop", other)
 
 

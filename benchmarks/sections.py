@@ -5,7 +5,6 @@ Each section runs in a fresh process, and its result is kept. Without names, the
 
 import argparse
 import inspect
-import io
 import json
 import os
 import platform
@@ -57,6 +56,7 @@ SECTIONS: dict[str, tuple[str, Callable[[argparse.Namespace], object]]] = {
     "dicom": (str(DICOM_FILE), lambda _: DICOM_FILE.is_file()),
     "peers": ("", lambda _: True),
     "panels": (f"the test host and {VOLUMES}", lambda _: _has_host() and VOLUMES.is_dir()),
+    "memory": ("", lambda _: True),
     "gpu": ("CUDA", lambda _: _has_cuda()),
 }
 
@@ -64,11 +64,6 @@ SECTIONS: dict[str, tuple[str, Callable[[argparse.Namespace], object]]] = {
 def measured(name: str, offered: dict[str, Any]) -> Result:
     """A section's `measure` is given those of the options that it asks for."""
     module = import_module(f"benchmarks.{name}")
-    if name == "gpu":
-        sys.argv = sys.argv[:1]
-        with redirect_stdout(io.StringIO()) as printed:
-            module.main()
-        return Result(printed.getvalue().strip())
     with tempfile.TemporaryDirectory(prefix="benchmark-") as work, redirect_stdout(sys.stderr):
         offered = offered | {"work": Path(work)}
         return module.measure(**{each: offered[each] for each in inspect.signature(module.measure).parameters})
@@ -130,6 +125,6 @@ def main() -> None:
             print(f"Finished {name} in {duration(kept[name]['seconds'])}.", file=sys.stderr)
     for name, markdown in tables(kept).items():
         print(f"## {name}\n\n{markdown}\n")
-        if options.write and name != "gpu":
+        if options.write:
             PAGE.write_text(placed(PAGE.read_text("utf-8"), name, markdown), "utf-8")
     sys.exit(f"Failed: {', '.join(failed)}." if failed else 0)

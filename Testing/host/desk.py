@@ -87,9 +87,9 @@ class Desk(QtCore.QObject):
             time.sleep(0.002)
         return value
 
-    def settle(self, may_fail=False):
+    def settle(self, may_fail=False, seconds=240):
         """Until no job is left."""
-        self.wait(lambda: not any(worker.current for worker in self.session.workers))
+        self.wait(lambda: not any(worker.current for worker in self.session.workers), seconds)
         assert may_fail or not self.session.message.isError, self.session.message.text
 
     def click(self, button, *answers):
