@@ -22,7 +22,10 @@ LEAST_AUC = 0.85
 
 
 def run(*command, cwd):
-    return subprocess.run(command, cwd=cwd, check=True, stdout=subprocess.PIPE, text=True).stdout
+    done = subprocess.run(command, cwd=cwd, check=False, stdout=subprocess.PIPE, text=True)
+    if done.returncode:
+        sys.exit(f"{done.stdout}Failed: {' '.join(map(str, command))}")
+    return done.stdout
 
 
 def constraints(versions, clone):
@@ -36,6 +39,7 @@ def build_wheel(python, clone):
     """`build` makes it from the source archive, so that is tested too."""
     run(python, "-m", "pip", "install", "--quiet", "build", cwd=clone)
     run(python, "-m", "build", "--quiet", cwd=clone)
+    run(python, "-m", "pip", "uninstall", "--yes", "build", cwd=clone)  # it needs a newer packaging than we do
     (wheel,) = (clone / "dist").glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
         packed = {name for name in archive.namelist() if ".dist-info/" not in name}
