@@ -1,5 +1,6 @@
 """PG3D-ViT's examples: each crop with prompts made from its fold's other training patients."""
 
+import math
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -22,7 +23,9 @@ from .pretraining import pretrained_encoder
 from .prompting import fit_atlas
 from .views import Symmetry, augmented, find_symmetries, signal, symmetry_group
 
-_SYMMETRY_CASES, _MANY_VIEWS = 256, 8
+# Symmetries are found from one batch of cases, which must fit a small GPU.
+_SYMMETRY_CASES, _SYMMETRY_VOXELS = 256, 2**27
+_MANY_VIEWS = 8
 
 
 class PG3DCourse(Course):
@@ -54,7 +57,9 @@ class PG3DCourse(Course):
             np.median([plan.cases[index].crop_grid.size_mm[::-1] for index in training], axis=0)
         ).float()
         if config.symmetry == "found":
-            some = training[torch.randperm(len(training))[:_SYMMETRY_CASES].numpy()]
+            voxels = len(plan.prepared.sequences) * math.prod(plan.prepared.settings.shape)
+            most = int(np.clip(_SYMMETRY_VOXELS // voxels, 16, _SYMMETRY_CASES))
+            some = training[torch.randperm(len(training))[:most].numpy()]
             network.symmetries.copy_(find_symmetries(self._volumes(some), sides))
         network.to(self.compute.device)
         prompts = self._training_prompts(network, training, sides) if network.atlases else None

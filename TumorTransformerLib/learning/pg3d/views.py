@@ -22,7 +22,7 @@ _SHIFT_SHARE, _GAIN = 1 / 14, 0.1
 def signal(crops: Tensor, settings: CropSettings) -> Tensor:
     """The sequences without the lesion's channel: 0 for no signal, and about 1 for tissue."""
     images = crops[:, :-1].float()
-    return images if settings.as_published else (images / 2 + 1).clamp(min=0)
+    return images if settings.as_published else (images / 2).add_(1).clamp_(min=0)
 
 
 @dataclass(frozen=True)
