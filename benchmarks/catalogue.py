@@ -98,6 +98,7 @@ def catalogue(home: Path, count: int, sample: int, seed: int, models: dict[str, 
     yield _predicting(
         f"Maps and DICOM out, {sample} cases", dicom, models["radioformer"], sample, maps=True, dicom=True
     )
+    assert any((home / "out/dicom").iterdir()), "No DICOM was written, so none was timed."
     yield from _testing(home, scans, models["radioformer"])
     yield Feature("Agreement", Job("agreement", inputs.write_ratings(home / "ratings.csv", count, seed)))
     yield from _reading(home, breast, models["birads"])

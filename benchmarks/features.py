@@ -12,7 +12,8 @@ from .catalogue import Feature, catalogue, trained_models
 from .results import Result, duration, table
 from .timing import seconds, timed_command
 
-SMALL, _PATIENCE_SECONDS = 20, 3600
+SMALL, TRAINED = 10, 20
+_PATIENCE_SECONDS = 3600
 INTERFACES = ("Library", "Command", "Panel")
 
 
@@ -24,12 +25,12 @@ class Timing:
 
 
 def measure(work: Path, seed: int, thorough: bool, large: int) -> Result:
-    models, timings = trained_models(work / "elsewhere", SMALL, seed), defaultdict(list)
+    models, timings = trained_models(work / "elsewhere", TRAINED, seed), defaultdict(list)
     with Desk(work / "desk") as desk:
         # After a training the panel goes on to classify every case, which has a row of its own.
         desk.session.predictions.classifyAll = lambda: None
         desk.window.open("Predict").automatic.checked = False
-        # A first round that does not count loads the packages, in this process and in the panels' workers.
+        # A first round that does not count loads torch, in this process and in the panels' workers.
         _warm_up(desk, work / "elsewhere/study", models)
         for number, count in enumerate((SMALL, large), 1):
             for feature in catalogue(work / str(count), count, SMALL, seed + number, models):
@@ -64,8 +65,8 @@ def _cells(small: Timing, large: Timing, further: int) -> list[str]:
     ]
     # The library's times are free of start-up and its noise.
     by = "Library" if "Library" in large.seconds else "Command"
-    growth = max(0, large.seconds[by] - small.seconds[by]) / further
-    return [*times, duration(growth), f"{small.gigabytes:.2f}, {large.gigabytes:.2f}"]
+    growth = (large.seconds[by] - small.seconds[by]) / further
+    return [*times, duration(growth) if growth > 0 else "none", f"{small.gigabytes:.2f}, {large.gigabytes:.2f}"]
 
 
 def _warm_up(desk: Desk, study: Path, models: dict[str, Path]) -> None:

@@ -174,10 +174,10 @@ def _reading(work: Path, study: Path, phantom: Phantom, seed: int) -> Iterator[l
     bare = Limit("zlib's inflation", _rate(megabytes, lambda: zlib.decompress(packed, 31)), "MB/s")
     yield bare.row("Reading a `.nii.gz`", _rate(megabytes, lambda: read_volume(path)))
 
-    prepared, source = library.prepare(study), np.ones(2**28, np.uint8)
-    target = source.copy()
-    bare = Limit("Copying memory", _rate(1e-9 * source.nbytes, lambda: np.copyto(target, source)), "GB/s")
-    gigabytes = 1e-9 * CASES * prepared.arrays(prepared.cases[0]).nbytes
+    prepared = library.prepare(study)
+    arrays = [prepared.arrays(case) for case in prepared.cases]
+    gigabytes = 1e-9 * sum(array.nbytes for array in arrays)
+    bare = Limit("Copying them in memory", _rate(gigabytes, lambda: [array.copy().size for array in arrays]), "GB/s")
     yield bare.row(
         "Reading prepared crops", _rate(gigabytes, lambda: [prepared.arrays(c).size for c in prepared.cases])
     )

@@ -15,6 +15,7 @@ from PySide6 import QtCore, QtGui, QtTest, QtWidgets  # noqa: E402
 
 MODULE = Path(__file__).parents[2] / "TumorTransformer" / "TumorTransformer.py"
 PANEL_WIDTH = 520
+_WAKE_MILLISECONDS = 50
 
 
 class Desk(QtCore.QObject):
@@ -79,12 +80,14 @@ class Desk(QtCore.QObject):
             raise self.errors.pop(0)
 
     def wait(self, condition, seconds=240):
-        end = time.monotonic() + seconds
+        """Asleep between events, as Slicer is: polling would take a core from the workers."""
+        end, alarm = time.monotonic() + seconds, QtCore.QTimer()
+        alarm.start(_WAKE_MILLISECONDS)
         while not (value := condition()):
+            QtCore.QCoreApplication.processEvents(QtCore.QEventLoop.ProcessEventsFlag.WaitForMoreEvents)
             slicer.app.processEvents()
             self.check()
             assert time.monotonic() < end, f"Timed out. The message line says: {self.window.message.text}"
-            time.sleep(0.002)
         return value
 
     def settle(self, may_fail=False, seconds=240):
