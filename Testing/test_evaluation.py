@@ -3,10 +3,12 @@
 import json
 import shutil
 import subprocess
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+import torch
 from sklearn import metrics
 
 import TumorTransformerLib as library
@@ -169,11 +171,24 @@ def test_views_share_an_answer_and_pretraining_makes_a_patient_known(tmp_path):
     assert unlabelled.seen and unlabelled.scored_by == "all folds" and "pretrained on" in unlabelled.warnings
 
 
-def test_the_baseline_learns_and_its_map_lies_on_the_lesion(small_study, tmp_path):
+def test_the_baseline_learns_and_its_map_lies_where_its_network_reads(small_study, tmp_path):
     settings = {"epochs": 10, "batch_size": 8, "slices": 1, "voxels": 16**3}
     run = library.train(small_study, tmp_path / "run", model="resnet18", **OPTIONS | {"settings": settings})
     assert json.loads((run.folder / "metrics.json").read_text())["uncalibrated"]["auc"]["value"] > 0.9
     library.predict(run.model, small_study, tmp_path / "out", cases=["001"], maps=True, device="cpu")
     shares = json.loads((tmp_path / "out/maps/001.json").read_text())
-    assert np.abs(np.subtract(shares["peak_lps_mm"], (14, -16, 33))[:2]).max() < 9
     assert sum(shares["sequences"].values()) == pytest.approx(1, abs=0.001)
+
+    # What it learns from four cases lies anywhere, so it is given a head that looks for one planted spot.
+    ensemble, prepared = library.load_model(run.model).ensemble, library.prepare(small_study, model="resnet18")
+    network, blank = ensemble.network(0), torch.zeros(1, 3, *ensemble.model.crops.shape)
+    network.load_pretrained(ensemble.model.recipe.network.encoder)
+    inputs, (rows, columns) = ensemble.inputs(prepared, prepared.cases[0]), blank.shape[3:]
+    for lower, right in ((0, 1), (1, 0), (1, 1), (0, 0)):
+        spotted, row, column = blank.clone(), rows * (1 + 4 * lower) // 8, columns * (1 + 4 * right) // 8
+        spotted[..., row : row + rows // 4, column : column + columns // 4] = 3
+        with_spot, without = (network.encoder(network.slices(crops[:, :-1])[0]) for crops in (spotted, blank))
+        network.head.weight.copy_(torch.cat([with_spot - without, without - with_spot]))
+        evidence = ensemble.maps(replace(inputs, crops=spotted), [0]).evidence[0]
+        _, j, i = np.unravel_index(evidence.argmax(), evidence.shape)
+        assert (2 * j // rows, 2 * i // columns) == (lower, right)

@@ -1,5 +1,7 @@
 """Training and prediction on a GPU: a real one where there is one, and everywhere an imitation of its rules."""
 
+import shutil
+
 import pytest
 import torch
 
@@ -9,7 +11,7 @@ from TumorTransformerLib.learning import compiling, devices, trainer
 from TumorTransformerLib.models import chance
 from TumorTransformerLib.models.slice_encoder import SliceEncoder
 
-from .helpers import TINY, rows_of
+from .helpers import TINY
 from .imitated_gpu import imitated_gpu
 from .small_methods import WAYS, network_probabilities, options_of, write_studies
 
@@ -34,12 +36,11 @@ def plain(train):
     return network_probabilities(train(FULL).folder)
 
 
-def on_cpu(train, run, way, out):
-    """What the CPU, one case at a time, makes of the run's test cases; and what the run itself did."""
-    own = {row["case"]: row for row in rows_of(run.folder / "predictions.csv")}
-    cases = library.predict(run.model, train.studies[way.split()[0]], out, cases=own, device="cpu", precision="fp32")
-    pairs = [(p, float(own[case.case][f"p_{name}"])) for case in cases.cases for name, p in case.probabilities.items()]
-    return zip(*pairs, strict=True)
+def scored_on_cpu(train, run, way, folder):
+    """What the CPU, one case at a time, makes of the run's finished folds."""
+    options = options_of(way)
+    library.train(train.studies[options["model"]], shutil.copytree(run.folder, folder / "run"), device="cpu", **options)
+    return network_probabilities(folder / "run")
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -57,8 +58,7 @@ def test_every_method_keeps_cudas_rules_and_its_steps_never_wait(train, way, tmp
         run = train(way, "cuda")
     # torchvision's box loss picks out the overlapping boxes by a mask.
     assert waits and (way == "birads paper" or not any(waits))
-    alone, in_batches = on_cpu(train, run, way, tmp_path)
-    assert in_batches == pytest.approx(alone, abs=1e-4)
+    assert network_probabilities(run.folder) == pytest.approx(scored_on_cpu(train, run, way, tmp_path), abs=1e-4)
 
 
 def test_the_imitation_refuses_what_cuda_refuses_and_sees_waits():
@@ -153,8 +153,8 @@ def test_a_gpu_that_is_too_small_hands_over_to_the_cpu_only_in_automatic_mode():
 def test_a_real_gpu_trains_a_model_that_the_cpu_agrees_with(train, tmp_path, device, way):
     if not {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available}[device]():
         pytest.skip(f"no {device} device")
-    on_the_cpu, on_the_gpu = on_cpu(train, train(way, device, precision="auto"), way, tmp_path)
-    assert on_the_gpu == pytest.approx(on_the_cpu, abs=0.02)
+    run = train(way, device, precision="auto")
+    assert network_probabilities(run.folder) == pytest.approx(scored_on_cpu(train, run, way, tmp_path), abs=0.02)
 
 
 @needs_cuda

@@ -159,7 +159,7 @@ def test_every_weight_learns_and_an_absent_sequence_changes_nothing(recipe, sett
     config = recipe_named("pg3d", recipe).with_settings(settings).network
     network = PG3D(config, CropSettings(layout="volume", shape=(8, 16, 16)), 2, 3)
     if config.pretraining == "imagenet":
-        network.encoder.load_imagenet()
+        network.encoder.load_imagenet(config.encoder)
     volumes, present = torch.rand(2, 2, 8, 16, 16), torch.tensor([[True, True], [True, False]])
     given_prompts = torch.rand(2, 2, 3, 2, 8, 16, 16) if network.atlases else None
     sum(reading.logits.square().sum() for reading in network(volumes, present, given_prompts)).backward()

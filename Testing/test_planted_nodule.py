@@ -26,7 +26,9 @@ def test_the_relation_at_a_nodule_is_learnt_where_measurements_fail(demo):
 
 
 def test_maps_peak_on_the_nodule(demo):
-    assert demo.peaks_on_nodule >= 59
+    # Only the nodule can show that the sequences disagree. That they agree, other tissue shows too.
+    discordant = list(demo.peak_errors_mm.values())[1::2]
+    assert len(discordant) == 30 and max(discordant) < NODULE_RADIUS_MM and demo.peaks_on_nodule >= 57
     maps, nodule_mm = demo.picture.parent, make_phantom(1).nodule_mm
     for path in ("synthetic002.nii.gz", "attention/synthetic002.nii.gz", "classes/discordant/synthetic002.nii.gz"):
         assert np.linalg.norm(peak_mm(maps / path) - nodule_mm) < NODULE_RADIUS_MM
