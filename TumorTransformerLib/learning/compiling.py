@@ -3,7 +3,7 @@
 import torch
 
 from ..models.network import Network
-from .devices import Compute
+from .devices import Compute, first_line
 
 # At a few milliseconds a case, of which compiling saves a part.
 LEAST_CASES = 30_000
@@ -32,7 +32,3 @@ def compiler_fault(device: torch.device) -> str | None:
     except Exception as error:  # a missing or broken compiler may raise anything
         return first_line(error)
     return None
-
-
-def first_line(error: Exception) -> str:
-    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")

@@ -86,6 +86,10 @@ def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error).lower() for sign in signs)
 
 
+def first_line(error: Exception) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+
+
 def _fault(device: str) -> str | None:
     if device.startswith("cuda") and not torch.cuda.is_available():
         return "no NVIDIA GPU or driver was found" if torch.version.cuda else "this torch was built without CUDA"
@@ -94,5 +98,5 @@ def _fault(device: str) -> str | None:
     try:
         (torch.ones(2, 2, device=device) @ torch.ones(2, 2, device=device)).cpu()
     except RuntimeError as error:
-        return str(error).splitlines()[0].rstrip(".")
+        return first_line(error)
     return None

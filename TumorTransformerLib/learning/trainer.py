@@ -22,8 +22,8 @@ from ..files import write_json
 from ..models.chance import portion
 from ..models.network import Network
 from ..progress import Listener, Stage
-from .compiling import compile_parts, compiling_pays, first_line, restore_parts
-from .devices import Compute, is_out_of_memory
+from .compiling import compile_parts, compiling_pays, restore_parts
+from .devices import Compute, first_line, is_out_of_memory
 from .recipes import Schedule
 from .team import normalised_together
 

@@ -53,7 +53,7 @@ class BiradsCourse(Course):
             self._encoder = shared_encoder(FrozenEncoder, self.config, model_folder, compute)
 
     def start(self, fold: int) -> tuple[Network, Lesson]:
-        plan, config = self.plan, self.plan.recipe.network
+        plan, config = self.plan, self.config
         everyone = plan.folds.training(fold)
         training = everyone[self._boxed[everyone]]
         if unboxed := sorted({*plan.labels[everyone].tolist()} - {*plan.labels[training].tolist()}):

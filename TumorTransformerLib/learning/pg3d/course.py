@@ -31,7 +31,7 @@ _MANY_VIEWS = 8
 class PG3DCourse(Course):
     def __init__(self, plan: Plan, model_folder: Path, compute: Compute, listener: Listener) -> None:
         super().__init__(plan, model_folder, compute, listener)
-        config = plan.recipe.network
+        config = self.config
         if config.references == "patients" and config.prompt != "none":
             if not config.keep_patients:
                 raise InputError(
@@ -42,7 +42,7 @@ class PG3DCourse(Course):
             listener("This model will hold patients' images. Pass it on only as you would their scans.")
 
     def start(self, fold: int) -> tuple[PG3D, Lesson]:
-        plan, config, training = self.plan, self.plan.recipe.network, self.plan.folds.training(fold)
+        plan, config, training = self.plan, self.config, self.plan.folds.training(fold)
         network = PG3D(config, plan.prepared.settings, len(plan.prepared.sequences), len(plan.classes))
         if config.encoder:
             network.encoder.load_imagenet(config.encoder)
